@@ -21,12 +21,12 @@ static int64_t read_bytes(const RknpuWork *work) {
     return work->feature_bytes + work->weight_bytes + work->operand_bytes;
 }
 
-/* The time of a core that does a PART of WORK, and has DRAM_SHARE of the memory. */
-static RknpuCoreTime core_time(const Space *space, const RknpuWork *work, int output_element,
+/* The load of a core that does a PART of WORK, and has DRAM_SHARE of the memory. */
+static RknpuCoreLoad core_load(const Space *space, const RknpuWork *work, int output_element,
                                double part, double dram_share) {
     const RknpuFacts *facts = rknpu_facts(space);
     double written = part * (double)work->output_bytes;
-    RknpuCoreLoad load = {
+    return (RknpuCoreLoad){
         .fp16 = space->op.dtype == DTYPE_FP16,
         .depthwise = facts->depthwise,
         .tasks = part * (double)work->tasks,
@@ -38,7 +38,6 @@ static RknpuCoreTime core_time(const Space *space, const RknpuWork *work, int ou
         .table_bytes = facts->fused.table ? written / output_element : 0,
         .dram_share = dram_share,
     };
-    return rknpu_core_time(&space->hardware->rknpu, &load);
 }
 
 static double syncs_us(const RknpuDescription *npu, int64_t syncs, int64_t bytes) {
@@ -78,7 +77,10 @@ static double price_core(const Space *space, const RknpuPlan *plan, const RknpuW
                          double *us) {
     const RknpuDescription *npu = &space->hardware->rknpu;
     const RknpuDriverCosts *costs = &npu->costs[npu->driver];
-    RknpuCoreTime time = core_time(space, work, plan->output_element, 1, 1.0 / plan->cores);
+    RknpuCoreLoad load = core_load(space, work, plan->output_element, 1, 1.0 / plan->cores);
+    if (plan->facts->fused.residual && !plan->partials)
+        load.added_values = load.outputs;
+    RknpuCoreTime time = rknpu_core_time(npu, &load);
     double between_tasks = (double)(work->tasks - work->jobs) * costs->task_us;
     us[MACS] = time.array_us;
     us[DPU] = time.dpu_us;
@@ -175,8 +177,8 @@ static double bound_us(const Space *space, const Config *config, int fixed) {
     const RknpuFacts *facts = rknpu_facts(space);
     bool sliced = fixed > RKNPU_KNOB_TILE_REDUCTION &&
                   config->values[RKNPU_KNOB_TILE_REDUCTION] < facts->channels;
-    double busy =
-        core_time(space, &work, sliced ? 4 : facts->element, 1 / cores, 1 / cores).busy_us;
+    RknpuCoreLoad load = core_load(space, &work, sliced ? 4 : facts->element, 1 / cores, 1 / cores);
+    double busy = rknpu_core_time(npu, &load).busy_us;
     return (costs->submit_us + costs->job_us + busy) * (1 - 1e-9);
 }
 

@@ -102,6 +102,7 @@ static double tiling_us(const RknpuDescription *npu, const Op *op, const Part *p
         .outputs = outputs,
         .output_bytes = bytes,
         .table_bytes = needs_table(op) ? bytes : 0,
+        .added_values = op->residual ? outputs : 0,
         .dram_share = 1.0 / part->cores,
     };
     return rknpu_core_time(npu, &load).busy_us;

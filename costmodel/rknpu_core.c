@@ -41,10 +41,16 @@ static double array_cycles(const RknpuDescription *npu, const RknpuCoreLoad *loa
     return load->cycles * (load->depthwise ? group_bytes / npu->depthwise_bytes_per_cycle : 1);
 }
 
+/* The array waits while fp16 values pass through the DPU's element-wise stage. That stage holds
+ * both the table and the adder, so one pass serves both. */
+static double stall_us(const RknpuDescription *npu, const RknpuCoreLoad *load, double table_us) {
+    double adding_us = load->added_values * npu->fp16_add_stall_cycles / rknpu_clock_mhz(npu);
+    return load->fp16 ? larger(npu->fp16_table_stall_share * table_us, adding_us) : 0;
+}
+
 RknpuCoreTime rknpu_core_time(const RknpuDescription *npu, const RknpuCoreLoad *load) {
     double mhz = rknpu_clock_mhz(npu);
     double table_us = load->table_bytes / npu->table_bytes_per_cycle / mhz;
-    double stall_us = load->fp16 ? npu->fp16_table_stall_share * table_us : 0;
     Transfers dma = through_dma(npu, load), dram = through_dram(npu, load);
     RknpuCoreTime time = {
         .array_us = array_cycles(npu, load) / mhz,
@@ -53,7 +59,7 @@ RknpuCoreTime rknpu_core_time(const RknpuDescription *npu, const RknpuCoreLoad *
         .dram_us = dram.load_us + dram.stream_us,
         .tasks_us = load->tasks * npu->task_cycles / mhz,
     };
-    double pipeline_us = larger(larger(time.array_us + stall_us, time.dpu_us),
+    double pipeline_us = larger(larger(time.array_us + stall_us(npu, load, table_us), time.dpu_us),
                                 queued_us(dma.stream_us, dram.stream_us));
     time.busy_us = time.tasks_us + overlapped_us(pipeline_us, queued_us(dma.load_us, dram.load_us),
                                                  npu->unhidden_share);

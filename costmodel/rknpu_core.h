@@ -12,8 +12,9 @@ typedef struct {
     double streamed_bytes; /* weights and the DPU's operands, read while the array runs */
     double outputs;        /* values that pass through the DPU, padding included */
     double output_bytes;
-    double table_bytes; /* of the outputs, if they pass through the activation table */
-    double dram_share;  /* of the layer's traffic that is this core's, above 0 */
+    double table_bytes;  /* of the outputs, if they pass through the activation table */
+    double added_values; /* outputs to which the DPU adds a residual or an earlier partial sum */
+    double dram_share;   /* of the layer's traffic that is this core's, above 0 */
 } RknpuCoreLoad;
 
 /* Each resource alone, and all of them as they overlap. */

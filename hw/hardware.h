@@ -108,6 +108,7 @@ typedef struct {
     double outputs_per_cycle;         /* through the DPU */
     double table_bytes_per_cycle;     /* of outputs, through its activation table */
     double fp16_table_stall_share;    /* of the table's time, for which the array waits */
+    double fp16_add_stall_cycles;     /* it waits for each output that the DPU adds a value to */
     double read_bytes_per_cycle, write_bytes_per_cycle; /* the DMA of one core */
     double shared_dram_gbps;                            /* read by all cores together, at ddr_mhz */
     double dram_write_cost;                             /* of a byte written, in bytes read */

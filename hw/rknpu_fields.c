@@ -37,6 +37,8 @@ const Field rknpu_fields[] = {
      .prior_width = 0.1},
     {FIELD_OF(RknpuDescription, fp16_table_stall_share), FIELD_DOUBLE, 0, 1, FIELD_FITTABLE,
      .prior_width = 0.1},
+    {FIELD_OF(RknpuDescription, fp16_add_stall_cycles), FIELD_DOUBLE, 0, 100,
+     FIELD_FITTABLE | FIELD_OPTIONAL, .prior_width = 0.5},
     {FIELD_OF(RknpuDescription, dram_write_cost), FIELD_DOUBLE, 0.1, 100, FIELD_FITTABLE,
      .prior_width = 0.2},
     {FIELD_OF(RknpuDescription, layer_us), FIELD_DOUBLE, 0, 1e5, FIELD_FITTABLE,

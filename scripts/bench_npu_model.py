@@ -21,7 +21,7 @@ OF_THE_BOARD = ("clock_ratio", "shared_dram_gbps", "layer_us")
 NOT_THE_LAYER = ("name", "time_us", "vendor_cycles")
 ROUNDS = 3  # over the boards, since one calibration moves the silicon's constants little
 PEAK_DRAM_GBPS = 33.8  # 64 bits, twice a cycle, at 2112 MHz
-WHOLE_JOB = 4095
+WHOLE_JOB, NOTES_JOB = 4095, 64  # tiles
 ORK_DEEPEST, ORK_USUAL_SLICE, ORK_SCHEDULED_SLICES = 4096, 1024, (512, 1024)
 
 # Where the fit of the shipped constants starts: a round figure for each.
@@ -176,7 +176,7 @@ def tiles(row: Row, knobs: Row) -> list[object]:
     if "kt" not in knobs and size > ORK_DEEPEST:
         size = ORK_USUAL_SLICE
     if "mt" in knobs:
-        return [knobs["mt"], size, kernels, WHOLE_JOB]
+        return [knobs["mt"], size, kernels, NOTES_JOB if row["source_id"] == "notes" else WHOLE_JOB]
     if size == int(row["k"]):
         return [2 ** int(np.log2(65536 // size)) - 1, size, kernels, WHOLE_JOB]
     banks = 8 if size in ORK_SCHEDULED_SLICES else 1

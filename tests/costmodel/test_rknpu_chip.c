@@ -36,10 +36,44 @@ static void the_table_slows_a_shallow_layer_but_not_a_deep_one(void **state) {
     assert_true(rknpu_chip_us(&npu, &deep) < 1.01 * deep_us);
 }
 
+static double stall_us(DType dtype, bool residual) {
+    RknpuDescription npu = hardware_rk3588(RKNPU_DRIVER_RKNPU).rknpu;
+    npu.cores = 1;
+    Op op = op_conv2d(dtype, 256, 24, 24, 256, 3, 3);
+    op.residual = residual;
+    npu.fp16_add_stall_cycles = 2;
+    double stalled_us = rknpu_chip_us(&npu, &op);
+    npu.fp16_add_stall_cycles = 0;
+    return stalled_us - rknpu_chip_us(&npu, &op);
+}
+
+static void the_array_waits_only_for_an_fp16_residual(void **state) {
+    (void)state;
+    RknpuDescription npu = hardware_rk3588(RKNPU_DRIVER_RKNPU).rknpu;
+    double expected_us = 2.0 * 22 * 22 * 256 / rknpu_clock_mhz(&npu);
+    assert_true(fabs(stall_us(DTYPE_FP16, true) - expected_us) < 1e-6);
+    assert_true(stall_us(DTYPE_FP16, false) == 0);
+    assert_true(stall_us(DTYPE_INT8, true) == 0);
+}
+
+static void a_description_without_the_adders_stall_loads(void **state) {
+    (void)state;
+    Hardware hardware = hardware_rk3588(RKNPU_DRIVER_RKNPU);
+    assert_true(hardware.rknpu.fp16_add_stall_cycles > 0);
+    cJSON *json = hardware_to_json(&hardware);
+    cJSON_DeleteItemFromObject(cJSON_GetObjectItem(json, "rknpu"), "fp16_add_stall_cycles");
+    Error error;
+    assert_ok(hardware_from_json(json, &hardware, &error), error);
+    assert_true(hardware.rknpu.fp16_add_stall_cycles == 0);
+    cJSON_Delete(json);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_layer_beats_the_peak_or_gains_from_more_work),
         cmocka_unit_test(the_table_slows_a_shallow_layer_but_not_a_deep_one),
+        cmocka_unit_test(the_array_waits_only_for_an_fp16_residual),
+        cmocka_unit_test(a_description_without_the_adders_stall_loads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

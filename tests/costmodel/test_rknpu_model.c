@@ -113,11 +113,33 @@ static void fewer_cores_and_slower_clocks_take_longer(void **state) {
     assert_true(time_under(3, 1000, 528) > 1.2 * usual_us);
 }
 
+static double residual_layer_us(double stall_cycles) {
+    Hardware hardware = hardware_rk3588(RKNPU_DRIVER_RKNPU);
+    for (int feature = 0; feature < FEATURE_COUNT; feature++)
+        hardware.rknpu.features[feature] = true;
+    hardware.rknpu.fp16_add_stall_cycles = stall_cycles;
+    Op op = op_conv2d(DTYPE_FP16, 64, 24, 24, 64, 3, 3);
+    op.residual = true;
+    Space space;
+    Error error;
+    assert_ok(space_open(&space, &rknpu_generator, &hardware, &op, 4, &error), error);
+    Point point = {.predicted_us = INFINITY};
+    sweep(&space, point.config, 0, &point);
+    space_close(&space);
+    return point.predicted_us;
+}
+
+static void a_fused_fp16_residual_pays_the_adders_stall(void **state) {
+    (void)state;
+    assert_true(residual_layer_us(0.5) > residual_layer_us(0) + 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_point_beats_the_bound_of_its_prefix),
         cmocka_unit_test(a_small_layer_takes_one_core_and_a_large_one_three),
         cmocka_unit_test(fewer_cores_and_slower_clocks_take_longer),
+        cmocka_unit_test(a_fused_fp16_residual_pays_the_adders_stall),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
