@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "kernels/command.h"
 #include "kernels/generator.h"
+#include "kernels/module_cache.h"
 
 enum { MAX_MODULE_BYTES = 256 << 20, BASE_TIMEOUT_S = 60, SOURCE_BYTES_PER_SECOND = 5000 };
 enum { CACHE_SLOTS = 32, MAX_SLOT_BYTES = 1 << 20 };
@@ -235,18 +236,46 @@ static void settle(Slot *slot, Blob *module) {
     pthread_mutex_unlock(&cache.lock);
 }
 
+/* All that decides what BUILD compiles to, for the caller to free. */
+static char *module_key(const Build *build, const CpuDescription *cpu) {
+    Text key = {0};
+    char *compiler = xstrdup(choose_compiler(cpu->arch)), *rest = NULL;
+    text_printf(&key, "%s %s %s %s %s\n", arch_name(cpu->arch), compiler, common_flags,
+                skipped_passes[cpu->arch], isa_flags[cpu->isa]);
+    for (char *word = strtok_r(compiler, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest))
+        command_identify(word, &key);
+    free(compiler);
+    text_printf(&key, "%s%s", text_string(&build->source), support_source);
+    return text_take(&key);
+}
+
+static Blob *load_or_compile(const char *key, const Build *build, const CpuDescription *cpu,
+                             Error *error) {
+    Blob *module = module_cache_load(key);
+    if (module)
+        return module;
+    module = compile(build, cpu, error);
+    if (module)
+        module_cache_save(key, module);
+    return module;
+}
+
+static Blob *recall_or_compile(const Build *build, const CpuDescription *cpu, Error *error) {
+    char *key = module_key(build, cpu);
+    Slot *claimed = NULL;
+    Blob *module = take_or_claim(key, &claimed);
+    if (!module)
+        module = load_or_compile(key, build, cpu, error);
+    if (claimed)
+        settle(claimed, module);
+    free(key);
+    return module;
+}
+
 bool build_compile(Build *build, const CpuDescription *cpu, Error *error) {
     if (build->source.length == 0)
         return true;
-    char *key = xprintf("%d %d %s\n%s", cpu->arch, cpu->isa, choose_compiler(cpu->arch),
-                        text_string(&build->source));
-    Slot *claimed = NULL;
-    Blob *module = take_or_claim(key, &claimed);
-    free(key);
-    if (!module)
-        module = compile(build, cpu, error);
-    if (claimed)
-        settle(claimed, module);
+    Blob *module = (build->uncached ? compile : recall_or_compile)(build, cpu, error);
     if (!module)
         return fail_within(error, "cannot compile a kernel (%s names the compiler)",
                            cpu->arch == host_arch ? "CC" : toolchains[cpu->arch].variable);

@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -123,4 +124,26 @@ bool command_run(const Command *command, Error *error) {
         report(command, &cause, &printed, error);
     text_free(&printed);
     return ok;
+}
+
+static void identify_file(const char *path, Text *text) {
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
+        text_printf(text, "%s %lld %lld.%09ld\n", path, (long long)status.st_size,
+                    (long long)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+void command_identify(const char *word, Text *text) {
+    if (strchr(word, '/')) {
+        identify_file(word, text);
+        return;
+    }
+    const char *search = getenv("PATH");
+    char *folders = xstrdup(search ? search : "/bin:/usr/bin"), *rest = folders;
+    for (const char *folder = strsep(&rest, ":"); folder; folder = strsep(&rest, ":")) {
+        char *path = xprintf("%s/%s", *folder ? folder : ".", word);
+        identify_file(path, text);
+        free(path);
+    }
+    free(folders);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/text.h"
 
 typedef struct {
     char *const *arguments;       /* ends with NULL; the first is looked up in PATH */
@@ -12,3 +13,7 @@ typedef struct {
 /* The command has a process group of its own: Ctrl-C does not reach it, and a time-out ends all
  * of it. Unless it exits with 0, the error shows the command and what it printed. */
 bool command_run(const Command *command, Error *error);
+
+/* Adds the place, size and date of each program that WORD may name, so that TEXT changes when one
+ * does. All of PATH counts, since its first match may be a wrapper of a later one. */
+void command_identify(const char *word, Text *text);

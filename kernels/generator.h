@@ -20,6 +20,7 @@ typedef struct {
     Text source;
     int functions; /* made so far: keeps their names apart */
     bool frugal;   /* compile in less memory, and a little more time */
+    bool uncached; /* always run the compiler, as a check of it must */
 } Build;
 
 /* An operator's plain tensors (see op.h). Those that it lacks are NULL. */
@@ -69,7 +70,7 @@ typedef struct Generator {
 } Generator;
 
 /* Compiles the source, if any, for CPU with $CC (or the usual compiler for its architecture) and
- * adds it to the program as module 0. An error shows the command and what it printed. The
- * latest modules are remembered, so the same source is compiled once. Safe from several threads. */
+ * adds it to the program as module 0. An error shows the command and what it printed. Modules are
+ * cached in memory and on disk, so the same source is compiled once. Safe from several threads. */
 bool build_compile(Build *build, const CpuDescription *cpu, Error *error);
 void build_free(Build *build);
