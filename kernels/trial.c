@@ -85,7 +85,7 @@ static Bindings bind_operands(const TrialData *data, Program *program) {
     return bindings;
 }
 
-bool trial_build(const TrialData *data, const Config *config, Build *build, Candidate *candidate,
+static bool emit(const TrialData *data, const Config *config, Build *build, Candidate *candidate,
                  Error *error) {
     const Space *space = data->space;
     build->program.threads = space->threads;
@@ -101,7 +101,44 @@ bool trial_build(const TrialData *data, const Config *config, Build *build, Cand
                         .absolute = tolerance.absolute,
                         .relative = tolerance.relative},
     };
-    return space->generator->emit(space, config, &data->sample.constants, &bindings, build,
-                                  error) &&
-           build_compile(build, &space->hardware->cpu, error);
+    return space->generator->emit(space, config, &data->sample.constants, &bindings, build, error);
+}
+
+bool trial_build(const TrialData *data, const Config *config, Build *build, Candidate *candidate,
+                 Error *error) {
+    return emit(data, config, build, candidate, error) &&
+           build_compile(build, &data->space->hardware->cpu, error);
+}
+
+static void hand_over_source(Build *from, Build *to) {
+    to->source = from->source;
+    to->functions = from->functions;
+    from->source = (Text){0};
+}
+
+static bool build_as_one(const TrialData *data, TrialBuild *const *trials, int count) {
+    Build shared = {0};
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++) {
+        TrialBuild *trial = trials[i];
+        hand_over_source(&shared, &trial->build);
+        ok = emit(data, &trial->config, &trial->build, &trial->candidate, &trial->error);
+        hand_over_source(&trial->build, &shared);
+    }
+    ok = ok && build_compile(&shared, &data->space->hardware->cpu, &(Error){0});
+    for (int i = 0; i < count && shared.program.module_count > 0; i++)
+        program_add_module(&trials[i]->build.program, shared.program.modules[0]);
+    build_free(&shared);
+    return ok;
+}
+
+void trial_build_together(const TrialData *data, TrialBuild *const *trials, int count) {
+    bool together = count > 1 && build_as_one(data, trials, count);
+    for (int i = 0; i < count; i++) {
+        TrialBuild *trial = trials[i];
+        if (!together)
+            build_free(&trial->build);
+        trial->built = together || trial_build(data, &trial->config, &trial->build,
+                                               &trial->candidate, &trial->error);
+    }
 }

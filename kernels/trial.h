@@ -17,3 +17,16 @@ void trial_data_free(TrialData *data);
  * candidate borrows from BUILD and DATA. Safe from several threads. */
 bool trial_build(const TrialData *data, const Config *config, Build *build, Candidate *candidate,
                  Error *error);
+
+/* The arguments and results of one trial_build. */
+typedef struct {
+    Config config;
+    Build build;
+    Candidate candidate; /* borrows from BUILD, so a TrialBuild never moves */
+    bool built;
+    Error error; /* why not */
+} TrialBuild;
+
+/* Like trial_build for each, but with one call of the compiler and one module for all. If any
+ * fails, each is built alone, so that a failure and its message are the culprit's only. */
+void trial_build_together(const TrialData *data, TrialBuild *const *trials, int count);

@@ -169,9 +169,13 @@ static bool run_stage(Tuning *tuning, const char *stage, void (*plan)(Tuning *, 
 }
 
 static bool measure_all(Tuning *tuning, Error *error) {
-    /* Against the clock, a task is enumerated only when its turn comes. */
+    /* Against the clock, each task first gets a pick, and a shortlist only when its turn comes. */
     bool lazy = tuning->options->time_limit_s > 0;
-    return run_stage(tuning, "defaults", plan_defaults, error) &&
+    if (lazy && tuning->options->strategy->guided)
+        plan_picks(tuning);
+    bool ok = run_stage(tuning, "defaults", plan_defaults, error);
+    Error later;
+    return (!lazy || record_picks(tuning, ok ? error : &later)) && ok &&
            (lazy || enumerate_all(tuning, error)) &&
            run_stage(tuning, "search", plan_search, error) &&
            run_stage(tuning, "finals", plan_finals, error) && check_every_task_works(tuning, error);

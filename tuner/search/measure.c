@@ -49,7 +49,7 @@ static TimingOptions timing_options(const Tuning *tuning, const Batch *batch) {
 static Timing build_failure(const Kernel *kernel) {
     Timing timing = {.outcome = OUTCOME_BUILD_FAILED, .conditions = {NAN, NAN}};
     snprintf(timing.detail, sizeof timing.detail, "%.*s", (int)sizeof timing.detail - 1,
-             kernel->error.message);
+             kernel->made.error.message);
     return timing;
 }
 
@@ -61,7 +61,7 @@ static bool time_together(Tuning *tuning, const Batch *batch, Timing *timings, E
     for (int index = 0; index < batch->count; index++) {
         if (timings[index].outcome == OUTCOME_OK) {
             places[count] = index;
-            candidates[count++] = task_kernel(batch->task, batch->trials[index])->candidate;
+            candidates[count++] = task_kernel(batch->task, batch->trials[index])->made.candidate;
         }
     }
     Device *device = tuning->options->device;
@@ -122,7 +122,7 @@ static bool run_alone(Tuning *tuning, const Batch *batch, int index, Timing *tim
     int64_t mark;
     if (!record_start(tuning, batch->task, kernel->trial, &mark, error))
         return false;
-    bool answered = device->time(device, &kernel->candidate, 1, &options, timing, error);
+    bool answered = device->time(device, &kernel->made.candidate, 1, &options, timing, error);
     bool wanted = (answered && timing->outcome == OUTCOME_HUNG) || tuning_may_go_on(tuning, error);
     if (!answered && wanted)
         return false;
@@ -142,7 +142,7 @@ static bool time_batch(Tuning *tuning, const Batch *batch, Timing *timings, Erro
     bool on_npu = tuning->options->hardware->target == TARGET_RKNPU;
     for (int index = 0; index < batch->count; index++) {
         const Kernel *kernel = task_kernel(task, batch->trials[index]);
-        if (!kernel->built)
+        if (!kernel->made.built)
             timings[index] = build_failure(kernel);
         else if (on_npu && task->history.trials[kernel->trial].state == TRIAL_PENDING &&
                  !run_alone(tuning, batch, index, &timings[index], error))

@@ -44,13 +44,41 @@ static int compare_claims(const void *left, const void *right) {
     return (a->task > b->task) - (a->task < b->task); /* both are in one array */
 }
 
-/* Offers ROUND to each task, the most promising first, until it has WIDTH batches. */
-static void fill_round(Tuning *tuning, Round *round, int width,
-                       void (*offer)(Tuning *tuning, Round *round, TaskState *task)) {
+/* One for each task, the most promising first, for the caller to free. */
+static Claim *rank_tasks(Tuning *tuning) {
     Claim *claims = xcalloc((size_t)tuning->task_count, sizeof *claims);
     for (int index = 0; index < tuning->task_count; index++)
         claims[index] = (Claim){&tuning->tasks[index], budget_priority(&tuning->tasks[index])};
     qsort(claims, (size_t)tuning->task_count, sizeof *claims, compare_claims);
+    return claims;
+}
+
+typedef struct {
+    const Tuning *tuning;
+    Claim *claims;
+} Picking;
+
+static void pick_one(void *context, int index) {
+    const Picking *picking = context;
+    TaskState *task = picking->claims[index].task;
+    const History *history = &task->history;
+    if (history->trial_count > 0 || !budget_fits(picking->tuning, 0) ||
+        !tuning_may_go_on(picking->tuning, &(Error){0}))
+        return;
+    task->pick = enumerate_best(&history->space, history->model).config;
+    task->has_pick = !config_equal(&task->pick, &task->default_config);
+}
+
+void plan_picks(Tuning *tuning) {
+    Picking picking = {tuning, rank_tasks(tuning)};
+    parallel_for(tuning->task_count, pick_one, &picking);
+    free(picking.claims);
+}
+
+/* Offers ROUND to each task, the most promising first, until it has WIDTH batches. */
+static void fill_round(Tuning *tuning, Round *round, int width,
+                       void (*offer)(Tuning *tuning, Round *round, TaskState *task)) {
+    Claim *claims = rank_tasks(tuning);
     for (int index = 0; index < tuning->task_count; index++)
         if (round->count < min_int(width, ROUND_MAX) && round_has_room(round, claims[index].task))
             offer(tuning, round, claims[index].task);
@@ -68,12 +96,17 @@ static bool has_time(Tuning *tuning, const Round *round, const Batch *batch, dou
     return fits;
 }
 
+/* A pick is timed beside the default or not at all: a default alone would displace it. */
 static void offer_default(Tuning *tuning, Round *round, TaskState *task) {
-    Batch batch = {task, PHASE_SEARCH, {task->history.trial_count}, 1};
-    if (history_find(&task->history, &task->default_config) >= 0 ||
-        !has_time(tuning, round, &batch, 0))
+    History *history = &task->history;
+    bool with_pick = task->has_pick && tuning->options->trials != 1;
+    int first = history->trial_count;
+    Batch batch = {task, PHASE_SEARCH, {first, first + 1}, 1 + with_pick};
+    if (history_find(history, &task->default_config) >= 0 || !has_time(tuning, round, &batch, 0))
         return;
-    history_add(&task->history, &task->default_config);
+    history_add(history, &task->default_config);
+    if (with_pick)
+        history_add(history, &task->pick);
     round->batches[round->count++] = batch;
 }
 

@@ -1,4 +1,5 @@
 /* Makes a round's data and kernels on all processors, and keeps what later rounds will need. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -8,10 +9,12 @@
 
 enum { KEPT_BYTES = 320 << 20, ROUND_BYTES = 160 << 20 };
 
+/* The making of a task's data, or of those of its kernels that share a call of the compiler. */
 typedef struct {
     Tuning *tuning;
     TaskState *task;
-    Kernel *kernel; /* NULL to make the task's data */
+    TrialBuild *builds[BATCH_MAX];
+    int build_count;
     Error error;
 } Job;
 
@@ -23,7 +26,7 @@ Kernel *task_kernel(const TaskState *task, int trial) {
 }
 
 static void drop_kernel(TaskState *task, int index) {
-    build_free(&task->kernels[index]->build);
+    build_free(&task->kernels[index]->made.build);
     free(task->kernels[index]);
     task->kernels[index] = task->kernels[--task->kernel_count];
 }
@@ -91,12 +94,10 @@ static void make_room(Tuning *tuning, const Round *round) {
 static void run_job(void *context, int index) {
     Job *job = (Job *)context + index;
     TaskState *task = job->task;
-    Kernel *kernel = job->kernel;
     if (!tuning_may_go_on(job->tuning, &job->error))
         return;
-    if (kernel) {
-        kernel->built = trial_build(task->data, &task->history.trials[kernel->trial].point.config,
-                                    &kernel->build, &kernel->candidate, &kernel->error);
+    if (job->build_count > 0) {
+        trial_build_together(task->data, job->builds, job->build_count);
     } else {
         double start = tuning_now(job->tuning);
         task->data = trial_data_new(&task->history.space, job->tuning->options->seed, &job->error);
@@ -124,7 +125,7 @@ static bool make_data(Tuning *tuning, const Round *round, Job *jobs, Error *erro
 }
 
 static bool compiler_works(const Tuning *tuning, Error *error) {
-    Build build = {0};
+    Build build = {.uncached = true};
     text_line(&build.source, "void nothing(void) {}");
     bool works = build_compile(&build, &tuning->options->hardware->cpu, error);
     build_free(&build);
@@ -134,41 +135,62 @@ static bool compiler_works(const Tuning *tuning, Error *error) {
 /* A failed build is the candidate's fault, unless the compiler can build nothing. That stops the
  * run with nothing recorded, so that the same candidates are tried once it is mended. */
 static bool check_builds(Tuning *tuning, const Job *jobs, int count, Error *error) {
-    const Job *failed = NULL;
-    for (int index = count - 1; index >= 0; index--) {
-        tuning->ever_built |= jobs[index].kernel->built;
-        if (!jobs[index].kernel->built)
-            failed = &jobs[index];
+    const TrialBuild *failed = NULL;
+    bool is_default = false;
+    for (const Job *job = jobs; job < jobs + count; job++) {
+        for (int index = 0; index < job->build_count; index++) {
+            const TrialBuild *made = job->builds[index];
+            tuning->ever_built |= made->built;
+            if (!made->built && !failed) {
+                failed = made;
+                is_default = config_equal(&made->config, &job->task->default_config);
+            }
+        }
     }
     if (!failed)
         return true;
-    const TaskState *task = failed->task;
-    bool is_default = failed->kernel->trial == history_find(&task->history, &task->default_config);
     if ((tuning->ever_built || !is_default) &&
-        (failed->kernel->build.source.length == 0 || compiler_works(tuning, error)))
+        (failed->build.source.length == 0 || compiler_works(tuning, error)))
         return true;
-    *error = failed->kernel->error;
+    *error = failed->error;
     return fail_within(error, "cannot build kernels");
 }
 
-static bool make_kernels(Tuning *tuning, const Round *round, Job *jobs, Error *error) {
+static int count_missing_kernels(const Round *round) {
     int count = 0;
+    for (const Batch *batch = round->batches; batch < round->batches + round->count; batch++)
+        for (int index = 0; index < batch->count; index++)
+            count += !task_kernel(batch->task, batch->trials[index]);
+    return count;
+}
+
+static TrialBuild *add_kernel(TaskState *task, int trial) {
+    Kernel *kernel = xcalloc(1, sizeof *kernel);
+    kernel->trial = trial;
+    kernel->made.config = task->history.trials[trial].point.config;
+    task->kernels[task->kernel_count++] = kernel;
+    return &kernel->made;
+}
+
+/* A job takes up to one processor's share of the kernels, so that sharing leaves none idle. */
+static bool make_kernels(Tuning *tuning, const Round *round, Job *jobs, Error *error) {
+    int share = (int)ceil_div(count_missing_kernels(round), parallel_processors()), count = 0;
     for (const Batch *batch = round->batches; batch < round->batches + round->count; batch++) {
-        TaskState *task = batch->task;
+        Job *job = NULL;
         for (int index = 0; index < batch->count; index++) {
-            if (task_kernel(task, batch->trials[index]))
+            if (task_kernel(batch->task, batch->trials[index]))
                 continue;
-            Kernel *kernel = xcalloc(1, sizeof *kernel);
-            kernel->trial = batch->trials[index];
-            task->kernels[task->kernel_count++] = kernel;
-            jobs[count++] = (Job){tuning, task, kernel};
+            if (!job || job->build_count == share) {
+                job = &jobs[count++];
+                *job = (Job){tuning, batch->task};
+            }
+            job->builds[job->build_count++] = add_kernel(batch->task, batch->trials[index]);
         }
     }
     double start = tuning_now(tuning);
     parallel_for(count, run_job, jobs);
-    if (count > 0)
-        tuning->build_s =
-            (tuning_now(tuning) - start) / (double)ceil_div(count, parallel_processors());
+    if (share > 0) /* A round that the cache supplied says little of the next. */
+        tuning->build_s = fmax((tuning_now(tuning) - start) / share, tuning->build_s / 2);
     return tuning_may_go_on(tuning, error) && check_builds(tuning, jobs, count, error);
 }
 

@@ -20,7 +20,8 @@ static const char *config_text(const Space *space, const Config *config, Arena *
     return text;
 }
 
-static StoredTask describe_task(const TaskState *task, Arena *arena) {
+/* The store's default is what the table gives, as UNTRIED, for a task with no trial. */
+static StoredTask describe_task(const TaskState *task, const Config *untried, Arena *arena) {
     const Space *space = &task->history.space;
     const CostModel *model = task->history.model;
     return (StoredTask){
@@ -33,21 +34,36 @@ static StoredTask describe_task(const TaskState *task, Arena *arena) {
         .threads = space->threads,
         .bound_us = task->bound_us,
         .peak_us = model->peak_us(space),
-        .default_config = config_text(space, &task->default_config, arena),
-        .default_predicted_us = point_rate(space, model, &task->default_config).predicted_us,
+        .default_config = config_text(space, untried, arena),
+        .default_predicted_us = point_rate(space, model, untried).predicted_us,
     };
 }
 
-bool record_workload(Tuning *tuning, Error *error) {
+static bool was_tried(const History *history) {
+    return history->trial_count > 0 && history->trials[0].state != TRIAL_PENDING;
+}
+
+static bool record_tasks(Tuning *tuning, bool with_picks, Error *error) {
     Arena arena = {0};
     StoredTask *stored = arena_alloc(&arena, (size_t)tuning->task_count * sizeof *stored);
-    for (int index = 0; index < tuning->task_count; index++)
-        stored[index] = describe_task(&tuning->tasks[index], &arena);
+    for (int index = 0; index < tuning->task_count; index++) {
+        const TaskState *task = &tuning->tasks[index];
+        bool picked = with_picks && task->has_pick && !was_tried(&task->history);
+        stored[index] = describe_task(task, picked ? &task->pick : &task->default_config, &arena);
+    }
     bool ok = store_set_workload(tuning->options->store, stored, tuning->task_count, error);
     for (int index = 0; index < tuning->task_count; index++)
         tuning->tasks[index].id = stored[index].id;
     arena_free(&arena);
     return ok;
+}
+
+bool record_workload(Tuning *tuning, Error *error) {
+    return record_tasks(tuning, false, error);
+}
+
+bool record_picks(Tuning *tuning, Error *error) {
+    return record_tasks(tuning, true, error);
 }
 
 double record_levelled_us(const StoredTrial *stored) {

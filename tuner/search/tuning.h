@@ -15,10 +15,7 @@ enum {
 
 typedef struct {
     int trial;
-    Build build;
-    Candidate candidate; /* borrows from BUILD, so a Kernel never moves */
-    bool built;
-    Error error; /* why not */
+    TrialBuild made;
 } Kernel;
 
 typedef struct {
@@ -27,6 +24,8 @@ typedef struct {
     char *key;
     History history;
     Config default_config;
+    Config pick;   /* the model's, where a time limit calls for it */
+    bool has_pick; /* and it is not the default */
     double bound_us;
     double gain;      /* the strategy's likely_gain after the latest batch, or 0 if unknown */
     double record_us; /* the least time of a sweep's anchor, or 0 */
@@ -100,6 +99,9 @@ void plan_search(Tuning *tuning, Round *round);
 void plan_finals(Tuning *tuning, Round *round);
 Batch plan_final_batch(TaskState *task);
 
+/* Finds the model's pick for each task that has no trial, the largest first, while time allows. */
+void plan_picks(Tuning *tuning);
+
 /* Makes TASK's shortlist, once. Safe for different tasks at the same time. */
 void task_enumerate(const Tuning *tuning, TaskState *task);
 
@@ -118,6 +120,9 @@ bool batch_measure(Tuning *tuning, const Batch *batch, Error *error);
 
 /* record.c: to and from the store. */
 bool record_workload(Tuning *tuning, Error *error);
+
+/* Stores the tasks again, so that the table gives the pick for those that were never tried. */
+bool record_picks(Tuning *tuning, Error *error);
 bool record_load(Tuning *tuning, TaskState *task, Error *error);
 bool record_funnel(Tuning *tuning, const TaskState *task, Error *error);
 

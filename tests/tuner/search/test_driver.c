@@ -1,4 +1,5 @@
 #include <signal.h>
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -55,6 +56,29 @@ static void what_there_was_no_time_to_measure_is_predicted(void **state) {
     tune(mock);
     assert_int_equal(mock->timings, 0);
     assert_int_equal(mock->table.entries[0].source, SOURCE_PREDICTED);
+    assert_int_equal(mock_winner(mock, 0), 67);
+}
+
+static void a_short_run_tries_picks_largest_first_and_keeps_the_rest(void **state) {
+    Mock *mock = *state;
+    mock_add_layer(mock, "common", 5, 9);
+    mock->time_us[6][7] = 60;
+    mock->options.time_limit_s = 100;
+    mock->stop_after = 3;
+    assert_false(mock_tune(mock));
+    const TableEntry *entries = mock->table.entries;
+    assert_int_equal(entries[1].source, SOURCE_MEASURED);
+    assert_float_equal(entries[1].default_us, 100, 1e-9);
+    assert_int_equal(mock_winner(mock, 1), 67);
+    assert_int_equal(entries[0].source, SOURCE_PREDICTED);
+    assert_int_equal(mock_winner(mock, 0), 67);
+
+    mock->time_us[6][7] = 300;
+    mock->stop_after = 0;
+    mock->options.trials = 2;
+    tune(mock);
+    assert_int_equal(mock->table.entries[0].source, SOURCE_MEASURED);
+    assert_int_equal(mock_winner(mock, 0), 0);
 }
 
 static void four_bad_candidates_are_recorded_and_a_fifth_wins(void **state) {
@@ -290,7 +314,8 @@ static void no_device_gives_the_models_pick(void **state) {
     assert_int_equal(funnel_rated(&mock->summary.funnel), MOCK_POINTS);
 }
 
-/* A real matmul of plain tensors. With b = 1 it is quick, and skips the last column. */
+/* A real matmul of plain tensors. With b = 1 it is quick, and skips the last column. With
+ * b = 2 it does not compile. */
 static bool emit_matmul(const Space *space, const Config *config, const OpConstants *constants,
                         const Bindings *bindings, Build *build, Error *error) {
     const Op *op = &space->op;
@@ -306,21 +331,23 @@ static bool emit_matmul(const Space *space, const Config *config, const OpConsta
         blob_release(blob);
     }
     bool cheats = config->values[1] == 1;
+    char symbol[32];
+    snprintf(symbol, sizeof symbol, "matmul%d", build->functions++);
+    text_printf(&build->source, "%s", config->values[1] == 2 ? "#error boom\n" : "");
     text_printf(&build->source,
-                "void matmul(float *const *t) {\n"
+                "void %s(float *const *t) {\n"
                 "  for (volatile int wait = 0; wait < %d; wait++) {}\n"
                 "  for (int m = 0; m < 13; m++) for (int n = 0; n < %d; n++) {\n"
                 "    float sum = t[3][n];\n"
                 "    for (int k = 0; k < 17; k++) sum += t[0][m * 17 + k] * t[2][n * 17 + k];\n"
                 "    t[1][m * 19 + n] = sum;\n"
                 "  }\n}\n",
-                cheats ? 0 : 20000, cheats ? 18 : 19);
-    char symbol[] = "matmul";
+                symbol, cheats ? 0 : 20000, cheats ? 18 : 19);
     program_add_call(&build->program, symbol, &(CpuCall){0, symbol, arguments, 4, .parts = 1});
     return true;
 }
 
-static void a_fast_wrong_kernel_is_rejected_by_the_agent(void **state) {
+static void a_wrong_kernel_and_a_broken_one_cost_only_their_trials(void **state) {
     Mock *mock = *state;
     Device *device = device_open("cpu", &mock->error);
     assert_ok(device, mock->error);
@@ -328,11 +355,13 @@ static void a_fast_wrong_kernel_is_rejected_by_the_agent(void **state) {
     mock->options.device = device;
     mock->options.hardware = &device->hardware;
     mock->options.strategy = &grid_strategy;
-    mock->options.trials = 2;
+    mock->options.trials = 5;
     tune(mock);
     device->close(device);
+    assert_int_equal(mock_count_trials(mock, PHASE_SEARCH, OUTCOME_BUILD_FAILED), 1);
+    assert_int_equal(mock_count_trials(mock, PHASE_SEARCH, OUTCOME_OK), 3);
     assert_int_equal(mock_count_trials(mock, PHASE_SEARCH, OUTCOME_WRONG_RESULT), 1);
-    assert_int_equal(mock_winner(mock, 0), 0);
+    assert_int_not_equal(mock_winner(mock, 0), 1);
 }
 
 static void a_broken_compiler_stops_the_run_and_spoils_no_trial(void **state) {
@@ -361,6 +390,7 @@ int main(void) {
         MOCK_TEST(equal_layers_share_a_task_and_most_trials),
         MOCK_TEST(a_time_limit_ends_on_time_with_a_full_table),
         MOCK_TEST(what_there_was_no_time_to_measure_is_predicted),
+        MOCK_TEST(a_short_run_tries_picks_largest_first_and_keeps_the_rest),
         MOCK_TEST(four_bad_candidates_are_recorded_and_a_fifth_wins),
         MOCK_TEST(a_run_in_which_everything_fails_stops_early),
         MOCK_TEST(a_killed_run_resumes_and_repeats_nothing),
@@ -377,7 +407,7 @@ int main(void) {
         MOCK_TEST(bayes_finds_the_best_and_stops_by_itself),
         cmocka_unit_test(strategies_follow_the_seed_and_cover_the_space),
         MOCK_TEST(no_device_gives_the_models_pick),
-        MOCK_TEST(a_fast_wrong_kernel_is_rejected_by_the_agent),
+        MOCK_TEST(a_wrong_kernel_and_a_broken_one_cost_only_their_trials),
         MOCK_TEST(a_broken_compiler_stops_the_run_and_spoils_no_trial),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
