@@ -3,6 +3,7 @@
 
 Each tuning starts with no compiled modules and no feedback. The default strategy stops when it
 expects no gain, so the long tuning goes on with `--strategy model` until it has made its trials.
+That one stops near a task's lower bound; if all tasks get there, `random` makes the rest.
 """
 
 import argparse
@@ -39,14 +40,16 @@ class Tuning:
         return int(summary["measured"])
 
     def tune_until(self, trials: int, tasks: int) -> None:
-        """Makes that many trials, unless every task is exhausted or at its lower bound."""
+        """Makes that many trials, unless every task is exhausted."""
         each = math.ceil(trials / tasks)
         self.tune("--trials", each)
-        self.tune("--trials", each, "--strategy", "model")
-        while self.trials < trials:
-            each += math.ceil(2 * (trials - self.trials) / tasks)
-            if not self.tune("--trials", each, "--strategy", "model"):
-                break
+        for strategy in ("model", "random"):
+            limit = each
+            while self.trials < trials:
+                made = self.tune("--trials", limit, "--strategy", strategy)
+                if not made and limit > each:
+                    break
+                limit += math.ceil((trials - self.trials) / tasks)
 
     def run(self, repeat: int) -> None:
         result = nputune("run", self.model, "--table", self.folder, "--repeat", repeat)
