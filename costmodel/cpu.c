@@ -17,7 +17,7 @@ enum { CYCLES, INSTRUCTIONS, MAC_COUNT, INTO_L1, INTO_L2, FROM_DRAM, COUNT_COUNT
 static const char *const counts[COUNT_COUNT] = {"cycles",     "instructions", "macs",
                                                 "l1d_misses", "l2_misses",    "cache_misses"};
 
-/* What prefetching both operands leaves of the exposed time of outer transfers. */
+/* What prefetching both operands leaves of the exposed time of transfers from DRAM. */
 static const double after_prefetch = 0.55;
 
 typedef struct {
@@ -32,6 +32,12 @@ static double larger(double a, double b) {
 
 static int usable_threads(const Space *space) {
     return (int)clamp_int(space->hardware->cpu.cores, 1, space->threads);
+}
+
+static double stall_cycles(const CpuDescription *cpu, const Traffic *traffic) {
+    return cpu->reload_exposed * traffic->awaited / cpu->l2_bytes_per_cycle +
+           (cpu->reload_exposed * traffic->burst + cpu->scattered_exposed * traffic->scattered) /
+               cpu->l3_bytes_per_cycle;
 }
 
 static void price(const Space *space, const CoreWork *core, const Traffic *traffic,
@@ -49,12 +55,12 @@ static void price(const Space *space, const CoreWork *core, const Traffic *traff
                       traffic->dram / (1e3 * cpu->shared_dram_gbps));
     us[HANDOFF] = execution.pooled ? cpu->handoff_us * (space->op.const_b ? 1 : 2) : 0;
     double outer = larger(us[L3], us[DRAM]);
-    double scattered = traffic->scattered / cpu->l3_bytes_per_cycle * cycle_us;
-    double busy = us[MACS] + us[LOOPS] + us[EPILOGUE] + us[STAGING] + cpu->l2_exposed * us[L2] +
-                  cpu->outer_exposed * execution.unfetched * outer +
-                  cpu->scattered_exposed * scattered;
+    double busy =
+        us[MACS] + us[LOOPS] + us[EPILOGUE] + us[STAGING] + cpu->l2_exposed * us[L2] +
+        larger(cpu->l3_exposed * us[L3], cpu->outer_exposed * execution.unfetched * us[DRAM]) +
+        stall_cycles(cpu, traffic) * cycle_us;
     /* A stream from L2 that is nearly the limit stalls the arithmetic before it is. */
-    busy += cpu->contention * larger(us[L2] - 0.5 * busy, 0);
+    busy += cpu->stall_contention * larger(us[L2] - 0.5 * busy, 0);
     prediction->time_us = larger(busy, larger(us[L2], outer)) + us[HANDOFF];
 }
 

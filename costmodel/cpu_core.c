@@ -16,6 +16,7 @@ enum {
     STORE_OPERATIONS = 2,
     REQUANTISE_OPERATIONS = 6,
     TABLE_OPERATIONS = 9,
+    X86_TABLE_OPERATIONS = 13, /* three for each 16 entries, shared by four vectors */
     WIDEN_OPERATIONS = 4
 };
 
@@ -65,6 +66,12 @@ static double conversion_cycles(const Space *space, int vectors, int pixels) {
     return (operations + vectors * pixels) / space->hardware->cpu.vector_ops_per_cycle;
 }
 
+/* Two limits are never both met, once the lesser is over ONSET times the greater. */
+static double contended(double a, double b, double onset, double contention) {
+    double greater = larger(a, b), lesser = a + b - greater;
+    return greater + contention * larger(lesser - onset * greater, 0);
+}
+
 /* A step waits for its multiplies to issue, for its loads, or for the step before. */
 static double step_cycles(const Space *space, int vectors, int pixels) {
     const CpuDescription *cpu = &space->hardware->cpu;
@@ -76,10 +83,8 @@ static double step_cycles(const Space *space, int vectors, int pixels) {
     double issue =
         larger(vectors * pixels * issue_cycles(space), conversion_cycles(space, vectors, pixels));
     double load = step_loads(space, vectors, pixels) / cpu->loads_per_cycle;
-    /* Two limits that are nearly level are never both met. */
-    double other = larger(load, latency), longest = larger(issue, other);
-    double shortest = issue + other - longest;
-    return longest + cpu->contention * larger(shortest - 0.5 * longest, 0);
+    double throughput = contended(issue, load, 0.5, cpu->contention);
+    return contended(throughput, latency, 2.0 / 3, cpu->stall_contention);
 }
 
 /* One step of every micro-kernel, wide and narrow, of full and last panels. */
@@ -101,9 +106,10 @@ static double sweep_cycles(const Space *space, int vectors, int pixels, double *
 static double epilogue_operations(const Space *space) {
     const Op *op = &space->op;
     int operations = STORE_OPERATIONS;
+    int table = space->hardware->cpu.arch == ARCH_X86_64 ? X86_TABLE_OPERATIONS : TABLE_OPERATIONS;
     if (op->dtype == DTYPE_INT8)
-        operations += REQUANTISE_OPERATIONS * (op->residual ? 3 : 1) +
-                      (op_uses_table(op) ? TABLE_OPERATIONS : 0);
+        operations +=
+            REQUANTISE_OPERATIONS * (op->residual ? 3 : 1) + (op_uses_table(op) ? table : 0);
     else
         operations += activation_operations[op->activation] + op->residual + op->residual_relu +
                       2 * (op->dtype == DTYPE_FP16);

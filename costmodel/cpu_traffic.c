@@ -17,8 +17,16 @@ enum {
     SCRATCH,
     SUMS,
     INPUT_ROWS,
+    HALO_ROWS,
     REUSE_COUNT
 };
+
+/* The stores that a core queues behind misses, in lines, and the stride at which its prefetcher
+ * stops following a load. */
+enum { QUEUED_LINES = 16, LOST_STRIDE_BYTES = 2048 };
+
+/* The share of such a load's lines that the prefetcher of adjacent lines does not bring either. */
+static const double lost_share = 0.2;
 
 /* Bytes of each tensor that the operator touches. */
 typedef struct {
@@ -91,10 +99,14 @@ static void list_reuses(const Space *space, const CpuPlan *plan, const Volumes *
     reuses[INPUT_IN_PART] = (Reuse){shared * all_input * (plan->panels - plan->channel_tiles),
                                     chunk * (panel + (keep_weights ? tile_input : block_input)) +
                                         (keep_weights ? tile_output / plan->tile_panels : 0)};
-    /* Each input row is read again for every output row whose window covers it. */
+    /* Each input row is read again for every output row whose window covers it: soon within a
+     * tile, and at its upper edge only after the tiles in between. */
     double rereads = facts->depthwise ? (double)space->op.kh / space->op.stride_h - 1 : 0;
     double row_work = tile_input * space->op.kh / plan->input_rows + tile_output / plan->tile_rows;
-    reuses[INPUT_ROWS] = (Reuse){rereads > 0 ? rereads * volumes->input : 0,
+    double reread = rereads > 0 ? rereads * volumes->input / facts->rows : 0;
+    reuses[HALO_ROWS] = (Reuse){reread * (plan->row_tiles - 1),
+                                tile * plan->column_tiles * (by_pixels ? plan->channel_tiles : 1)};
+    reuses[INPUT_ROWS] = (Reuse){reread * (facts->rows - plan->row_tiles),
                                  row_work / (keep_weights ? plan->tile_panels : 1)};
     reuses[WEIGHTS_ACROSS] =
         (Reuse){volumes->weights * (pixel_tiles - 1),
@@ -107,11 +119,14 @@ static void list_reuses(const Space *space, const CpuPlan *plan, const Volumes *
                 (double)plan->partial_bytes + chunk * (tile_input + tile_weights)};
 }
 
+static double missed_bytes(Reuse reuse, double capacity) {
+    return reuse.between > 0.6 * capacity ? reuse.bytes * miss_rate(reuse.between, capacity) : 0;
+}
+
 static double reloaded_bytes(const Reuse reuses[REUSE_COUNT], double capacity) {
     double bytes = 0;
     for (int i = 0; i < REUSE_COUNT; i++)
-        if (reuses[i].between > 0.6 * capacity)
-            bytes += reuses[i].bytes * miss_rate(reuses[i].between, capacity);
+        bytes += missed_bytes(reuses[i], capacity);
     return bytes;
 }
 
@@ -139,6 +154,32 @@ static double scattered_bytes(const Space *space, const CpuPlan *plan, const Vol
     return volumes->output * MISS_BYTES / (channels * dtype_size(space->op.dtype));
 }
 
+/* A micro-kernel begins by loading these in short runs; half of the scratch's bytes are stores. Its
+ * weights are a stream, unless a pass of the unrolled loop takes too many. */
+static double awaited_bytes(const Space *space, const CpuPlan *plan,
+                            const Reuse reuses[REUSE_COUNT]) {
+    const CpuFacts *facts = cpu_facts(space);
+    double l1 = space->hardware->cpu.l1_bytes;
+    double bytes = missed_bytes(reuses[INPUT_ROWS], l1) + missed_bytes(reuses[HALO_ROWS], l1) +
+                   (missed_bytes(reuses[SCRATCH], l1) + missed_bytes(reuses[SUMS], l1)) / 2;
+    if (!facts->depthwise && plan->unroll * plan->vectors * facts->lanes * 4 >= LOST_STRIDE_BYTES)
+        bytes += lost_share * missed_bytes(reuses[WEIGHTS_IN_PART], l1);
+    return bytes;
+}
+
+/* A register tile is stored all at once. What the queue holds drains during the next one's
+ * multiplies, and the rest is waited for. As above, a depthwise kernel shows no such cost. */
+static double burst_bytes(const Space *space, const CpuPlan *plan, const Volumes *volumes) {
+    const CpuFacts *facts = cpu_facts(space);
+    double lines = (double)facts->width * plan->vectors * facts->lanes *
+                   dtype_size(space->op.dtype) / ((double)plan->blocks * MISS_BYTES);
+    if (lines <= QUEUED_LINES || facts->depthwise)
+        return 0;
+    double all = volumes->input + volumes->weights + volumes->output;
+    return volumes->output * (1 - QUEUED_LINES / lines) *
+           miss_rate(all, (double)space->hardware->cpu.l2_bytes * space->threads);
+}
+
 static Traffic add_up(const Space *space, const CpuPlan *plan, const Volumes *volumes,
                       const Reuse reuses[REUSE_COUNT]) {
     const CpuDescription *cpu = &space->hardware->cpu;
@@ -147,7 +188,10 @@ static Traffic add_up(const Space *space, const CpuPlan *plan, const Volumes *vo
     traffic.l2 += reloaded_bytes(reuses, cpu->l1_bytes);
     traffic.l3 += cpu->l3_bytes ? past_l2 : 0;
     traffic.dram += cpu->l3_bytes ? reloaded_bytes(reuses, cpu->l3_bytes) : past_l2;
-    traffic.scattered = scattered_bytes(space, plan, volumes);
+    traffic.scattered =
+        scattered_bytes(space, plan, volumes) + missed_bytes(reuses[INPUT_ACROSS], cpu->l2_bytes);
+    traffic.awaited = awaited_bytes(space, plan, reuses);
+    traffic.burst = burst_bytes(space, plan, volumes);
     return traffic;
 }
 

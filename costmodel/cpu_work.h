@@ -14,7 +14,10 @@ typedef struct {
 /* Bytes that each level delivers or takes. */
 typedef struct {
     double l2, l3, dram;
-    double scattered; /* bytes at the starts of strided pieces, which no prefetcher foresees */
+    /* Of those, the bytes that are no steady stream. */
+    double scattered; /* at the starts of strided pieces, which no prefetcher foresees */
+    double awaited;   /* that come from L2 only when a load asks for them */
+    double burst;     /* stored past L2, at a moment when the core can queue no more */
 } Traffic;
 
 CoreWork cpu_core_work(const Space *space, const CpuPlan *plan);

@@ -79,9 +79,12 @@ static const Field cpu_fields[] = {
     {FIELD_OF(CpuDescription, part_cycles), FIELD_DOUBLE, 1, 10000, OVERHEAD},
     {FIELD_OF(CpuDescription, staging_cycles), FIELD_DOUBLE, 0.1, 100, OVERHEAD},
     {FIELD_OF(CpuDescription, contention), FIELD_DOUBLE, 0.001, 1, OVERHEAD},
+    {FIELD_OF(CpuDescription, stall_contention), FIELD_DOUBLE, 0.001, 1, OVERHEAD},
     {FIELD_OF(CpuDescription, l2_exposed), FIELD_DOUBLE, 0.001, 1, OVERHEAD},
+    {FIELD_OF(CpuDescription, l3_exposed), FIELD_DOUBLE, 0.001, 1, OVERHEAD},
     {FIELD_OF(CpuDescription, outer_exposed), FIELD_DOUBLE, 0.001, 1, OVERHEAD},
     {FIELD_OF(CpuDescription, scattered_exposed), FIELD_DOUBLE, 0.001, 4, OVERHEAD},
+    {FIELD_OF(CpuDescription, reload_exposed), FIELD_DOUBLE, 0.001, 4, OVERHEAD},
     {0},
 };
 
@@ -103,15 +106,18 @@ static const Arch isa_arch[ISA_COUNT] = {
 };
 
 void cpu_assume_overheads(CpuDescription *cpu) {
-    cpu->pass_cycles = 0.15;
-    cpu->run_cycles = 2;
+    cpu->pass_cycles = 0.05;
+    cpu->run_cycles = 0.5;
     cpu->call_cycles = 5;
-    cpu->part_cycles = 30;
+    cpu->part_cycles = 12;
     cpu->staging_cycles = 1.5;
-    cpu->contention = 0.1;
+    cpu->contention = 0.06;
+    cpu->stall_contention = 0.4;
     cpu->l2_exposed = 0.09;
+    cpu->l3_exposed = 0.06;
     cpu->outer_exposed = 0.2;
-    cpu->scattered_exposed = 0.25;
+    cpu->scattered_exposed = 0.2;
+    cpu->reload_exposed = 0.65;
 }
 
 static bool has_section(const Hardware *hardware, const HardwareSection *section) {

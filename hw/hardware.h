@@ -45,10 +45,13 @@ typedef struct {
     double call_cycles;    /* of a micro-kernel: addresses, and draining its sums */
     double part_cycles;    /* to find a tile and set up its loops */
     double staging_cycles; /* to load, convert and store one staged vector */
-    double contention;     /* the share of a step's lesser limit that adds to its greater */
+    /* The share of a lesser limit, where it is nearly level, that adds to the greater. */
+    double contention;       /* of a step's multiplies and its loads */
+    double stall_contention; /* of arithmetic and what it waits for: its last result, or L2 */
     /* The shares of transfers' times that arithmetic does not hide. */
-    double l2_exposed, outer_exposed;
+    double l2_exposed, l3_exposed, outer_exposed; /* for streams; the last from DRAM */
     double scattered_exposed; /* for short pieces, which no prefetcher foresees */
+    double reload_exposed;    /* for lines from L2 that a load waits for, and stores in a burst */
 } CpuDescription;
 
 typedef enum { RKNPU_DRIVER_RKNPU, RKNPU_DRIVER_ROCKET, RKNPU_DRIVER_COUNT } RknpuDriverKind;
