@@ -20,6 +20,9 @@ enum {
     WIDEN_OPERATIONS = 4
 };
 
+/* Cycles to fetch each multiply of a loop's body again, at every call. */
+static const double body_fetch_cycles = 0.01;
+
 static double larger(double a, double b) {
     return a > b ? a : b;
 }
@@ -161,6 +164,7 @@ CoreWork cpu_core_work(const Space *space, const CpuPlan *plan) {
     double runs = calls * (facts->depthwise ? (double)space->op.kh / plan->unroll : plan->runs);
     int run_passes = facts->depthwise ? 0 : (plan->run_steps + plan->unroll - 1) / plan->unroll;
     double passes = runs * run_passes * (plan->prefetch ? 1.5 : 1);
+    int body = plan->unroll * plan->vectors * plan->pixels * (facts->depthwise ? space->op.kw : 1);
     /* Between chunks each sum is stored and loaded. */
     double partial_sums = 2 * (plan->chunks - 1) * output_vectors(facts);
     double epilogue = epilogue_operations(space);
@@ -169,8 +173,8 @@ CoreWork cpu_core_work(const Space *space, const CpuPlan *plan) {
     double staged = staged_vectors(space, plan) + packed_vectors(space);
     return (CoreWork){
         .macs = sweep * steps + widening_operations(facts, plan) / cpu->vector_ops_per_cycle,
-        .loops = calls * cpu->call_cycles + runs * cpu->run_cycles + passes * cpu->pass_cycles +
-                 (double)plan->parts * cpu->part_cycles + partial_sums,
+        .loops = calls * (cpu->call_cycles + body * body_fetch_cycles) + runs * cpu->run_cycles +
+                 passes * cpu->pass_cycles + (double)plan->parts * cpu->part_cycles + partial_sums,
         .epilogue = (epilogue + drain) / cpu->vector_ops_per_cycle,
         .staging = staged * cpu->staging_cycles,
         .instructions = steps * step_instructions(space, plan, tiles) + calls * CALL_INSTRUCTIONS +

@@ -36,10 +36,12 @@ typedef struct {
     FitConstant *unknowns[FIT_MAX_CONSTANTS];
     int size;
     Position position;
-    double *shares;            /* what each observation counts for, up to 1 */
-    double *errors, *probed;   /* log(predicted / timed), at POSITION and at a place being tried */
-    gsl_matrix_view slopes;    /* of the weighted errors */
-    gsl_matrix_view precision; /* the data's part of the posterior's */
+    double *shares; /* what each observation counts for, up to 1 */
+    int layers;
+    double *point_counts, *point_sums; /* of each layer's timed tilings, and of their errors */
+    double *errors, *probed;           /* by find_errors, at POSITION and at a place being tried */
+    gsl_matrix_view slopes;            /* of the weighted errors */
+    gsl_matrix_view precision;         /* the data's part of the posterior's */
     gsl_matrix_view factor;
     Position gradient;
     double damping;
@@ -85,10 +87,28 @@ static double error_on(const Solver *solver, const Hardware *hardware, const Obs
     return log(observation_predict_us(seen, solver->problem->model, hardware) / seen->time_us);
 }
 
+/* What the model gets wrong about a layer, it gets wrong in every tiling. So the mean of their
+ * ERRORS is shrunk until it counts as one timing, and their differences stay as they are. */
+static void discount_shared_errors(const Solver *solver, double *errors) {
+    const Observation *seen = solver->observations;
+    memset(solver->point_sums, 0, solver->layers * sizeof(double));
+    for (int i = 0; i < solver->count; i++)
+        if (seen[i].kind == OBSERVED_POINT)
+            solver->point_sums[seen[i].layer] += errors[i];
+    for (int i = 0; i < solver->count; i++) {
+        if (seen[i].kind != OBSERVED_POINT)
+            continue;
+        double count = solver->point_counts[seen[i].layer];
+        double kept = 1 / sqrt(fmax(count * solver->shares[i], 1));
+        errors[i] -= (1 - kept) * solver->point_sums[seen[i].layer] / count;
+    }
+}
+
 static void find_errors(const Solver *solver, const Position *position, double *errors) {
     Hardware hardware = hardware_at(solver, position);
     for (int i = 0; i < solver->count; i++)
         errors[i] = error_on(solver, &hardware, &solver->observations[i]);
+    discount_shared_errors(solver, errors);
 }
 
 /* Whether some prediction changes when CONSTANT is far from its prior. */
@@ -96,9 +116,11 @@ static bool matters(const Solver *solver, const FitConstant *constant) {
     for (int side = -1; side <= 1; side += 2) {
         Hardware hardware = *solver->problem->prior;
         *constant_in(&hardware, constant) = value_at(constant, 4 * side);
-        for (int i = 0; i < solver->count; i++)
-            if (error_on(solver, &hardware, &solver->observations[i]) != solver->errors[i])
+        for (int i = 0; i < solver->count; i++) {
+            const Observation *seen = &solver->observations[i];
+            if (error_on(solver, &hardware, seen) != error_on(solver, solver->problem->prior, seen))
                 return true;
+        }
     }
     return false;
 }
@@ -242,12 +264,13 @@ static void choose_tiling(const FitProblem *problem, const Hardware *hardware, O
 /* Brings tilings and errors up to date. True if a prediction moved by more than half a percent. */
 static bool choose_tilings(Solver *solver) {
     Hardware hardware = hardware_at(solver, &solver->position);
+    for (int i = 0; i < solver->count; i++)
+        choose_tiling(solver->problem, &hardware, &solver->observations[i]);
+    find_errors(solver, &solver->position, solver->probed);
     bool moved = false;
     for (int i = 0; i < solver->count; i++) {
-        choose_tiling(solver->problem, &hardware, &solver->observations[i]);
-        double error = error_on(solver, &hardware, &solver->observations[i]);
-        moved |= fabs(error - solver->errors[i]) > 0.005;
-        solver->errors[i] = error;
+        moved |= fabs(solver->probed[i] - solver->errors[i]) > 0.005;
+        solver->errors[i] = solver->probed[i];
     }
     return moved;
 }
@@ -275,15 +298,22 @@ static void take_observations(Solver *solver) {
     solver->shares = new_numbers(solver, count);
     solver->errors = new_numbers(solver, count);
     solver->probed = new_numbers(solver, count);
-    choose_tilings(solver);
-    double *layer_sizes = new_numbers(solver, count_layers(problem)), squares = 0;
-    for (int i = 0; i < count; i++)
-        layer_sizes[problem->observations[i].layer]++;
+    solver->layers = count_layers(problem);
+    solver->point_counts = new_numbers(solver, solver->layers);
+    solver->point_sums = new_numbers(solver, solver->layers);
+    double *layer_sizes = new_numbers(solver, solver->layers), squares = 0;
+    for (int i = 0; i < count; i++) {
+        const Observation *seen = &problem->observations[i];
+        layer_sizes[seen->layer]++;
+        solver->point_counts[seen->layer] += seen->kind == OBSERVED_POINT;
+    }
     for (int i = 0; i < count; i++) {
         double others = layer_sizes[problem->observations[i].layer] - 1;
         solver->shares[i] = 1 / (1 + layer_correlation * others);
-        squares += solver->errors[i] * solver->errors[i];
     }
+    choose_tilings(solver);
+    for (int i = 0; i < count; i++)
+        squares += solver->errors[i] * solver->errors[i];
     solver->fit->noise = fmax(sqrt(squares / count), usual_noise);
 }
 

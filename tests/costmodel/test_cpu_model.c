@@ -77,11 +77,36 @@ static void one_part_leaves_threads_idle(void **state) {
     assert_true(slowdown(4, CPU_TILE_ROWS, 48) > 3.3);
 }
 
+/* A depthwise layer's time in tiles of ROWS rows and 32 channels. */
+static double depthwise_us(int rows, CpuSplit split) {
+    Hardware hardware = made_up_cpu(ISA_AVX2);
+    Op op = op_conv2d(DTYPE_FP32, 128, 42, 42, 128, 3, 3);
+    op.groups = 128;
+    Space space;
+    Error error;
+    assert_ok(space_open(&space, &cpu_generator, &hardware, &op, 1, &error), error);
+    Config config = cpu_generator.default_config(&space);
+    config.values[CPU_TILE_ROWS] = rows;
+    config.values[CPU_TILE_CHANNELS] = 32;
+    config.values[CPU_ORDER] = ORDER_KEEP_WEIGHTS;
+    config.values[CPU_SPLIT] = split;
+    double time_us = predicted_us(&space, &config);
+    space_close(&space);
+    return time_us;
+}
+
+static void shared_rows_are_lost_while_other_channels_pass(void **state) {
+    (void)state;
+    assert_true(depthwise_us(1, SPLIT_PIXELS) > 1.1 * depthwise_us(1, SPLIT_CHANNELS));
+    assert_true(depthwise_us(1, SPLIT_PIXELS) > 1.1 * depthwise_us(20, SPLIT_PIXELS));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_point_beats_the_bound_of_its_prefix),
         cmocka_unit_test(too_few_sums_wait_for_latency),
         cmocka_unit_test(one_part_leaves_threads_idle),
+        cmocka_unit_test(shared_rows_are_lost_while_other_channels_pass),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
