@@ -2,9 +2,11 @@
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,6 +16,10 @@ import onnxruntime
 
 ROOT = Path(__file__).resolve().parent.parent
 Json = dict[str, Any]
+
+# Modules and feedback cached by earlier runs would flatter a tuning's time and its result.
+CACHE = tempfile.TemporaryDirectory()
+os.environ["XDG_CACHE_HOME"] = CACHE.name
 
 
 def run_program(program: str, *words: object) -> str:

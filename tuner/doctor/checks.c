@@ -48,7 +48,7 @@ Device *check_device(const char *spec, CheckList *checks, Error *error) {
 }
 
 bool check_compiler(const Hardware *hardware, CheckList *checks, Error *error) {
-    Build build = {0};
+    Build build = {.uncached = true};
     text_line(&build.source, "int nputune_compiles(void) { return 1; }");
     bool ok = build_compile(&build, &hardware->cpu, error);
     build_free(&build);
