@@ -4,9 +4,10 @@
 #include <cjson/cJSON.h>
 
 #include "base/error.h"
+#include "hw/dma/description.h"
 #include "hw/fields.h"
 
-typedef enum { TARGET_CPU, TARGET_RKNPU, TARGET_COUNT } TargetKind;
+typedef enum { TARGET_CPU, TARGET_RKNPU, TARGET_DMA, TARGET_COUNT } TargetKind;
 
 typedef enum { ARCH_X86_64, ARCH_AARCH64, ARCH_OTHER, ARCH_COUNT } Arch;
 
@@ -137,6 +138,7 @@ typedef struct {
     TargetKind target;
     CpuDescription cpu; /* the chip itself, or the cores beside an NPU */
     RknpuDescription rknpu;
+    DmaDescription dma;
 } Hardware;
 
 const char *target_name(TargetKind target);

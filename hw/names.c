@@ -5,7 +5,7 @@ const char *const source_names[] = {"measured", "emulated", "predicted", NULL};
 const char *const outcome_names[] = {
     "ok",     "build_failed", "load_failed", "wrong_result", "crashed", "illegal_instruction",
     "exited", "timed_out",    "broke_rule",  "hung",         "not_run", NULL};
-const char *const target_names[] = {"cpu", "rknpu", NULL};
+const char *const target_names[] = {"cpu", "rknpu", "dma-npu", NULL};
 const char *const rknpu_driver_names[] = {"rknpu", "rocket", NULL};
 const char *const arch_names[] = {"x86_64", "aarch64", "other", NULL};
 const char *const isa_names[] = {"portable", "avx2",     "avx512", "avx512-vnni",

@@ -21,6 +21,7 @@ typedef struct {
     int functions; /* made so far: keeps their names apart */
     bool frugal;   /* compile in less memory, and a little more time */
     bool uncached; /* always run the compiler, as a check of it must */
+    bool checked;  /* kernels assert bounds, ranges and that no int32 sum overflows */
 } Build;
 
 /* An operator's plain tensors (see op.h). Those that it lacks are NULL. */
@@ -32,6 +33,13 @@ typedef struct {
 typedef struct {
     double absolute, relative;
 } Tolerance;
+
+typedef enum {
+    VIEW_LOOPS,     /* the tiled nest, in a few lines */
+    VIEW_SETS,      /* the isl sets and dependences that the point adds to the operator's */
+    VIEW_SCHEDULE,  /* its isl schedule tree */
+    VIEW_FOOTPRINT, /* the bytes of one tile, and the memory that must hold them */
+} View;
 
 typedef struct Generator {
     const char *layout; /* its name in keys */
@@ -67,6 +75,9 @@ typedef struct Generator {
 
     /* On a sample. NULL where that is sample_tolerance's. */
     Tolerance (*tolerance)(const Space *space);
+
+    /* Appends one view of a legal point, for explain. */
+    bool (*describe)(const Space *space, const Config *config, View view, Text *text, Error *error);
 } Generator;
 
 /* Compiles the source, if any, for CPU with $CC (or the usual compiler for its architecture) and
