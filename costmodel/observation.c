@@ -9,7 +9,10 @@ const Hardware *observation_hardware(const Observation *observation, const Hardw
     if (row->npu_mhz == 0)
         return hardware;
     *scratch = *hardware;
-    rknpu_set_conditions(scratch, row->cores, row->npu_mhz, row->ddr_mhz);
+    if (hardware->target == TARGET_DMA)
+        scratch->dma.mhz = row->npu_mhz;
+    else
+        rknpu_set_conditions(scratch, row->cores, row->npu_mhz, row->ddr_mhz);
     return scratch;
 }
 

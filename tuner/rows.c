@@ -23,11 +23,17 @@ bool rows_describe_hardware(const char *name, Hardware *hardware, Error *error) 
     return true;
 }
 
+static int count_cores(const Hardware *hardware) {
+    if (hardware->target == TARGET_DMA)
+        return 1;
+    return hardware->target == TARGET_RKNPU ? hardware->rknpu.cores : hardware->cpu.cores;
+}
+
 static bool read_cores(const RowOptions *options, const OpList *list, const OpRow *row, int *cores,
                        Error *error) {
     const Hardware *hardware = &options->hardware;
-    bool on_npu = hardware->target == TARGET_RKNPU;
-    int most = on_npu ? hardware->rknpu.cores : hardware->cpu.cores;
+    bool on_npu = hardware->target != TARGET_CPU;
+    int most = count_cores(hardware);
     int column = oplist_column(list, "cores");
     *cores = on_npu ? most : (int)max_int(options->threads, 1);
     if (column >= 0 && *row->cells[column] &&
@@ -41,11 +47,23 @@ static bool read_clock(const OpList *list, const OpRow *row, const char *column,
                        double *mhz, Error *error) {
     if (!oplist_number(list, row, column, mhz, error))
         return false;
-    if (isnan(*mhz))
+    bool given = !isnan(*mhz);
+    if (!given)
         *mhz = usual;
-    return (*mhz >= least_mhz && *mhz <= most_mhz) ||
+    return !given || (*mhz >= least_mhz && *mhz <= most_mhz) ||
            fail_input(error, "%s: row %d: column %s: %g is not a clock in MHz, from %g to %g",
                       list->path, row->line, column, *mhz, least_mhz, most_mhz);
+}
+
+/* A dma-npu's bandwidth is in bytes a cycle, so it has no DDR clock. */
+static bool read_clocks(const Hardware *hardware, const OpList *list, const OpRow *row,
+                        RowConditions *conditions, Error *error) {
+    const RknpuDescription *npu = &hardware->rknpu;
+    if (hardware->target == TARGET_DMA)
+        return read_clock(list, row, "npu_mhz", hardware->dma.mhz, &conditions->npu_mhz, error);
+    return hardware->target == TARGET_CPU ||
+           (read_clock(list, row, "npu_mhz", npu->mhz, &conditions->npu_mhz, error) &&
+            read_clock(list, row, "ddr_mhz", npu->ddr_mhz, &conditions->ddr_mhz, error));
 }
 
 static bool open_space(const RowOptions *options, Arena *arena, Observation *observation,
@@ -64,16 +82,13 @@ static bool open_space(const RowOptions *options, Arena *arena, Observation *obs
 
 bool row_open(const RowOptions *options, const OpList *list, const OpRow *row, Arena *arena,
               Observation *observation, Error *error) {
-    const RknpuDescription *npu = &options->hardware.rknpu;
-    bool on_npu = options->hardware.target == TARGET_RKNPU;
     Op *op = arena_copy(arena, &row->op, sizeof *op);
     if (options->fp16 && op->dtype == DTYPE_FP32)
         op->dtype = DTYPE_FP16;
-    bool alone = on_npu && !options->with_driver;
+    bool alone = options->hardware.target == TARGET_RKNPU && !options->with_driver;
     *observation = (Observation){.kind = alone ? OBSERVED_CHIP : OBSERVED_BEST, .row.op = op};
     RowConditions *conditions = &observation->row;
-    if (on_npu && !(read_clock(list, row, "npu_mhz", npu->mhz, &conditions->npu_mhz, error) &&
-                    read_clock(list, row, "ddr_mhz", npu->ddr_mhz, &conditions->ddr_mhz, error)))
+    if (!read_clocks(&options->hardware, list, row, conditions, error))
         return false;
     return (read_cores(options, list, row, &conditions->cores, error) &&
             target_check_type(&options->hardware, op->dtype, error) &&

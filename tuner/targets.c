@@ -16,7 +16,20 @@ const Target *target_for(const Hardware *hardware) {
     return &targets[hardware->target];
 }
 
+static bool refuse_array_type(const Hardware *hardware, DType dtype, Error *error) {
+    const int *steps = hardware->dma.step_cycles;
+    const char *remedy = "Use a model in a type that it has";
+    if (dtype == DTYPE_FP32 && steps[DTYPE_FP16])
+        remedy = "Add --precision fp16 to run it in half precision";
+    else if (steps[DTYPE_INT8])
+        remedy = "Make an int8 model with onnxruntime.quantization.quantize_static (QDQ format)";
+    return fail_input(error, "the array of %s has no %s. %s, or add the type to the description",
+                      hardware->name, dtype_name(dtype), remedy);
+}
+
 bool target_check_type(const Hardware *hardware, DType dtype, Error *error) {
+    if (hardware->target == TARGET_DMA)
+        return hardware->dma.step_cycles[dtype] || refuse_array_type(hardware, dtype, error);
     return hardware->target != TARGET_RKNPU || dtype != DTYPE_FP32 ||
            fail_input(
                error,

@@ -14,6 +14,14 @@ enum { LEAST_TIMINGS = 4 };
 
 static const char emulated_mark[] = " (fitted to emulated times)";
 
+static bool check_fittable(const Hardware *prior, Error *error) {
+    return prior->target != TARGET_DMA ||
+           fail_input(error,
+                      "%s is a dma-npu, whose description gives exact cycle counts and has no "
+                      "constant to fit; edit its JSON file instead",
+                      prior->name);
+}
+
 static bool read_store(const Arguments *arguments, Hardware *prior, Measurements *measurements,
                        Error *error) {
     const char *folder = arguments->operands[0], *name = option_text(arguments, "hw", NULL);
@@ -22,6 +30,7 @@ static bool read_store(const Arguments *arguments, Hardware *prior, Measurements
         return false;
     *prior = *store_hardware(store);
     bool ok = (!name || rows_describe_hardware(name, prior, error)) &&
+              check_fittable(prior, error) &&
               (measurements_read_store(store, prior, measurements, error) ||
                fail_within(error, "%s", folder));
     store_close(store);
@@ -43,6 +52,7 @@ static bool read_timings(const Arguments *arguments, RowOptions *options,
         return fail_input(error, "%s: say with --hw which chip was timed, such as rk3588 or cpu",
                           path);
     return rows_describe_hardware(name, &options->hardware, error) &&
+           check_fittable(&options->hardware, error) &&
            measurements_read_list(path, options, measurements, error);
 }
 

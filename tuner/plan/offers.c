@@ -185,7 +185,7 @@ static void set_costs(Offers *offers) {
         bool hopeful =
             untried && options->optimism > 0 && !core_is_known(options->table, &offer->price->op);
         choice->cost = cost_of(offer->time_us * (hopeful ? 1 - options->optimism : 1));
-        if (offer->price && offer->target == TARGET_CPU)
+        if (offer->price && !choice->cubes)
             choice->cost +=
                 cost_of(price_merge_copies_us(offers->puzzle.graph, offer->group, options)) - 1;
         if (untried && options->tuned_only)
@@ -300,7 +300,7 @@ bool offers_make(const Graph *graph, const Candidates *candidates, const PlanOpt
         return false;
     set_times(offers);
     set_costs(offers);
-    if (options->hardware->target != TARGET_CPU)
+    if (options->hardware->target == TARGET_RKNPU)
         set_conversions(offers);
     if (offers->frozen && options->selection == SELECTION_COST)
         follow_frozen(offers);

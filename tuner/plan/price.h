@@ -37,7 +37,7 @@ static inline bool price_is_timed(const DensePrice *price) {
 double price_loops_us(const Graph *graph, const Group *group, const PlanOptions *options, int *seen,
                       int stamp);
 
-/* Of the copies that a dense group's results need on a CPU because they share their rows. */
+/* Of the copies that a dense group's results need in the plain layout, where they share rows. */
 double price_merge_copies_us(const Graph *graph, const Group *group, const PlanOptions *options);
 
 /* To copy TENSOR between a cube and its plain layout. */

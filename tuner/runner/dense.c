@@ -1,4 +1,4 @@
-/* Dense steps: their operands as pitched rows for the CPU, or as cubes for the NPU. */
+/* Dense steps: their operands as cubes for the RK3588's NPU, and otherwise as pitched rows. */
 #include <string.h>
 
 #include "base/half.h"
@@ -184,7 +184,7 @@ static void bind_rows(Bindings *bindings, Operand operand, const Array *rows) {
     bindings->pitches[operand] = pitch == rows->tensor.dims[1] ? 0 : (int)pitch;
 }
 
-static bool add_on_cpu(Builder *builder, const Group *group) {
+static bool add_with_rows(Builder *builder, const Group *group) {
     ElementType type = element_types[group->op.dtype];
     Bindings bindings = {0};
     Array rows;
@@ -269,7 +269,7 @@ static bool keep_as_cubes(Builder *builder, const Results *results, Cube rest) {
     return true;
 }
 
-static bool add_on_npu(Builder *builder, const Group *group) {
+static bool add_with_cubes(Builder *builder, const Group *group) {
     Bindings bindings = {0};
     for (int slot = 0; slot < DENSE_SLOTS; slot++)
         if (group->operands[slot] != NO_VALUE &&
@@ -287,5 +287,5 @@ static bool add_on_npu(Builder *builder, const Group *group) {
 bool builder_add_dense(Builder *builder) {
     const PlanStep *step = builder->step;
     return step->group.output_count == 0 ||
-           (step->target == TARGET_RKNPU ? add_on_npu : add_on_cpu)(builder, &step->group);
+           (step->target == TARGET_RKNPU ? add_with_cubes : add_with_rows)(builder, &step->group);
 }
