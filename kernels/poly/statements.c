@@ -7,6 +7,7 @@
 #include <isl/set.h>
 
 #include "base/memory.h"
+#include "kernels/poly/print.h"
 
 #define INIT "Init[n, g, oy, ox, k]"
 #define MAC "Mac[n, g, oy, ox, k, c, ky, kx]"
@@ -150,15 +151,6 @@ bool statements_fail(const Statements *statements, Error *error) {
     return fail_work(error, "isl failed: %s", message ? message : "no reason given");
 }
 
-/* Puts each statement's part on a line of its own. Frees NOTATION. */
-static void describe(const char *title, char *notation, Text *text) {
-    text_printf(text, "%s:\n  ", title);
-    for (const char *at = notation; at && *at; at++)
-        text_printf(text, "%c%s", *at, *at == ';' ? "\n   " : "");
-    text_printf(text, "\n");
-    free(notation);
-}
-
 static void describe_map(const Statements *statements, const char *title, isl_union_map *map,
                          Text *text) {
     isl_union_set *domain = statements->domain;
@@ -166,7 +158,7 @@ static void describe_map(const Statements *statements, const char *title, isl_un
     isl_union_set *elements = isl_union_set_universe(isl_union_map_range(isl_union_map_copy(map)));
     elements = isl_union_set_subtract(elements, isl_union_set_universe(isl_union_set_copy(domain)));
     map = isl_union_map_gist_range(map, isl_union_set_union(elements, isl_union_set_copy(domain)));
-    describe(title, isl_union_map_to_str(map), text);
+    poly_print_notation(title, isl_union_map_to_str(map), text);
     isl_union_map_free(map);
 }
 
@@ -174,7 +166,7 @@ bool poly_describe_sets(const Op *op, Text *text, Error *error) {
     Statements statements;
     bool ok = statements_build(op, false, &statements, error);
     if (ok) {
-        describe("domain", isl_union_set_to_str(statements.domain), text);
+        poly_print_notation("domain", isl_union_set_to_str(statements.domain), text);
         describe_map(&statements, "reads", statements.reads, text);
         describe_map(&statements, "writes", statements.writes, text);
         describe_map(&statements, "ordered dependences", statements.ordered, text);
