@@ -1,5 +1,6 @@
 #include "hw/hardware.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,8 +8,10 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "hw/dma/fields.h"
 #include "hw/names.h"
 #include "hw/rknpu_fields.h"
 
@@ -25,20 +28,23 @@ static const char rk3588_a76[] = {
 static const char rk3588_a55[] = {
 #include "hw/descriptions/rk3588-a55.json.inc"
 };
+static const char npu_256[] = {
+#include "hw/descriptions/npu-256.json.inc"
+};
 
 static const struct {
     const char *name, *text;
     RknpuDriverKind driver;
 } built_ins[] = {
-    {"rk3588", rk3588},
-    {"rk3588-rocket", rk3588, RKNPU_DRIVER_ROCKET},
-    {"rk3588-a76", rk3588_a76},
-    {"rk3588-a55", rk3588_a55},
+    {"rk3588", rk3588},         {"rk3588-rocket", rk3588, RKNPU_DRIVER_ROCKET},
+    {"rk3588-a76", rk3588_a76}, {"rk3588-a55", rk3588_a55},
+    {"npu-256", npu_256},
 };
 
 static const Field top_fields[] = {
     {FIELD_OF(Hardware, name), FIELD_TEXT, 0, sizeof(((Hardware *)0)->name)},
-    {FIELD_OF(Hardware, identity), FIELD_TEXT, 0, sizeof(((Hardware *)0)->identity)},
+    {FIELD_OF(Hardware, identity), FIELD_TEXT, 0, sizeof(((Hardware *)0)->identity),
+     FIELD_OPTIONAL},
     {FIELD_OF(Hardware, target), FIELD_ENUM, .choices = target_names},
     {0},
 };
@@ -89,7 +95,7 @@ static const Field cpu_fields[] = {
 };
 
 const HardwareSection hardware_sections[] = {
-    {"cpu", offsetof(Hardware, cpu), cpu_fields, ~0U},
+    {"cpu", offsetof(Hardware, cpu), cpu_fields, ~0U, 1U << TARGET_DMA},
     {"rknpu", offsetof(Hardware, rknpu), rknpu_fields, 1U << TARGET_RKNPU},
     {"limits", offsetof(Hardware, rknpu.limits), rknpu_limit_fields, 1U << TARGET_RKNPU},
     {"rknpu_costs", offsetof(Hardware, rknpu.costs[RKNPU_DRIVER_RKNPU]), rknpu_cost_fields,
@@ -97,6 +103,11 @@ const HardwareSection hardware_sections[] = {
     {"rocket_costs", offsetof(Hardware, rknpu.costs[RKNPU_DRIVER_ROCKET]), rknpu_cost_fields,
      1U << TARGET_RKNPU},
     {"features", offsetof(Hardware, rknpu.features), rknpu_feature_fields, 1U << TARGET_RKNPU},
+    {"chip", offsetof(Hardware, dma), dma_chip_fields, 1U << TARGET_DMA},
+    {"array", offsetof(Hardware, dma), dma_array_fields, 1U << TARGET_DMA},
+    {"dma", offsetof(Hardware, dma), dma_transfer_fields, 1U << TARGET_DMA},
+    {"vector", offsetof(Hardware, dma), dma_vector_fields, 1U << TARGET_DMA},
+    {"units", offsetof(Hardware, dma), dma_unit_fields, 1U << TARGET_DMA, 1U << TARGET_DMA},
     {0},
 };
 
@@ -149,11 +160,58 @@ static bool check_keys(const cJSON *object, const Field *fields, const Hardware 
 static bool read_section(const cJSON *json, const HardwareSection *section, Hardware *hardware,
                          Error *error) {
     const cJSON *object = cJSON_GetObjectItem(json, section->name);
+    if (!object && section->optional >> hardware->target & 1)
+        return true;
     if (!cJSON_IsObject(object))
         return fail_input(error, "field '%s' must be an object", section->name);
     return (check_keys(object, section->fields, NULL, error) &&
             fields_read(section->fields, object, (char *)hardware + section->offset, error)) ||
            fail_within(error, "%s", section->name);
+}
+
+/* Beside a dma-npu whose description names no CPU stands one Cortex-A55. */
+static CpuDescription default_host(void) {
+    Hardware host = {0};
+    hardware_load("rk3588-a55", &host, &(Error){0});
+    host.cpu.cores = 1;
+    return host.cpu;
+}
+
+/* Twelve digits of a number survive any round trip through JSON. */
+static uint64_t hash_numbers(const Hardware *hardware) {
+    cJSON *json = hardware_to_json(hardware);
+    Text text = {0};
+    for (const cJSON *section = json->child; section; section = section->next)
+        for (const cJSON *item = section->child; item; item = item->next)
+            if (cJSON_IsNumber(item))
+                text_printf(&text, "%.12g ", item->valuedouble);
+    uint64_t hash = hash_bytes(text_string(&text), text.length, 0);
+    text_free(&text);
+    cJSON_Delete(json);
+    return hash;
+}
+
+/* Makes the identity the given one, or else the name, and then a hash in place of any older one. */
+static void identify_by_numbers(Hardware *hardware) {
+    enum { DIGITS = 16, SUFFIX = DIGITS + 2 };
+    char *identity = hardware->identity;
+    if (!*identity)
+        memcpy(identity, hardware->name, sizeof hardware->name);
+    size_t length = strlen(identity), most = sizeof hardware->identity - SUFFIX - 1;
+    if (length >= SUFFIX && strncmp(identity + length - SUFFIX, " #", 2) == 0 &&
+        strspn(identity + length - DIGITS, "0123456789abcdef") == DIGITS)
+        length -= SUFFIX;
+    snprintf(identity + (length < most ? length : most), SUFFIX + 1, " #%016" PRIx64,
+             hash_numbers(hardware));
+}
+
+static bool finish_dma(Hardware *hardware, Error *error) {
+    const int *cycles = hardware->dma.step_cycles;
+    if (!cycles[DTYPE_INT8] && !cycles[DTYPE_FP16] && !cycles[DTYPE_FP32])
+        return fail_input(error, "array: it has no type: field 'int8_cycles', 'fp16_cycles' or "
+                                 "'fp32_cycles' must be 1 or more");
+    identify_by_numbers(hardware);
+    return true;
 }
 
 bool hardware_from_json(const cJSON *json, Hardware *hardware, Error *error) {
@@ -168,12 +226,18 @@ bool hardware_from_json(const cJSON *json, Hardware *hardware, Error *error) {
     cpu_assume_overheads(&read.cpu);
     if (!fields_read(top_fields, json, &read, error) || !check_keys(json, top_fields, &read, error))
         return false;
+    if (read.target == TARGET_DMA)
+        read.cpu = default_host();
+    else if (!cJSON_GetObjectItem(json, "identity"))
+        return fail_input(error, "field 'identity' is missing");
     for (const HardwareSection *section = hardware_sections; section->name; section++)
         if (has_section(&read, section) && !read_section(json, section, &read, error))
             return false;
     if (read.cpu.isa != ISA_PORTABLE && isa_arch[read.cpu.isa] != read.cpu.arch)
         return fail_input(error, "cpu: field 'isa': %s has no %s", arch_name(read.cpu.arch),
                           isa_name(read.cpu.isa));
+    if (read.target == TARGET_DMA && !finish_dma(&read, error))
+        return false;
     *hardware = read;
     return true;
 }

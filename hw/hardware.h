@@ -133,7 +133,8 @@ typedef struct {
 
 typedef struct {
     char name[64];
-    /* What a stored time is valid for: the model of the chip, never a probed rate. */
+    /* What a stored time is valid for: the model of the chip, never a probed rate. That of a
+     * dma-npu, which its description defines, ends with a hash of the description's numbers. */
     char identity[192];
     TargetKind target;
     CpuDescription cpu; /* the chip itself, or the cores beside an NPU */
@@ -166,7 +167,8 @@ typedef struct {
     const char *name;
     size_t offset;
     const Field *fields;
-    unsigned targets; /* a bit for each TargetKind that has this section */
+    unsigned targets;  /* a bit for each TargetKind that has this section */
+    unsigned optional; /* and for each whose description may leave it out */
 } HardwareSection;
 
 /* Ends with a row that has no name. */

@@ -33,6 +33,7 @@ static const Field call_fields[] = {
     {FIELD_OF(CpuCall, module), FIELD_INT, 0, INT_MAX},
     {FIELD_OF(CpuCall, scratch_bytes), FIELD_SIZE, 0, BUFFER_MAX_BYTES},
     {FIELD_OF(CpuCall, parts), FIELD_INT, 1, INT_MAX},
+    {FIELD_OF(CpuCall, drives_npu), FIELD_BOOL, .flags = FIELD_OPTIONAL},
     {FIELD_OF(CpuCall, estimated_us), FIELD_DOUBLE, 0, INFINITY, FIELD_OPTIONAL},
     {0},
 };
