@@ -41,6 +41,11 @@ typedef enum {
     VIEW_FOOTPRINT, /* the bytes of one tile, and the memory that must hold them */
 } View;
 
+/* The multiples of MULTIPLE from LOW to HIGH that divide DIVIDEND. All zero stands for none. */
+typedef struct {
+    int low, high, multiple, dividend;
+} Sizes;
+
 typedef struct Generator {
     const char *layout; /* its name in keys */
 
@@ -76,7 +81,11 @@ typedef struct Generator {
     /* On a sample. NULL where that is sample_tolerance's. */
     Tolerance (*tolerance)(const Space *space);
 
-    /* Appends one view of a legal point, for explain. */
+    /* The values of a size knob, beyond those listed, that all the members here can take. May be
+     * NULL. */
+    Sizes (*unlisted)(const Space *space, int knob);
+
+    /* Appends one view of a legal point, for explain. VIEW_FOOTPRINT also takes an illegal one. */
     bool (*describe)(const Space *space, const Config *config, View view, Text *text, Error *error);
 } Generator;
 
