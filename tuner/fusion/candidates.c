@@ -150,10 +150,20 @@ static void match_single_nodes(Finder *finder) {
 
 static const GroupRule single_rule = {"single node", 0, match_single_nodes};
 
+/* Of two rules that find the same nodes, the earlier names the group. */
+static const GroupRule *const rules[] = {&sibling_rule, &epilogue_rule, &layer_norm_rule,
+                                         &elementwise_rule, &reduction_rule};
+
+const char *fusion_rule_name(int index) {
+    return index < COUNT_OF(rules) ? rules[index]->name : NULL;
+}
+
 bool fusion_find_candidates(const Graph *graph, Candidates *candidates, Error *error) {
-    /* Of two rules that find the same nodes, the earlier names the group. */
-    static const GroupRule *const rules[] = {&single_rule,     &sibling_rule,     &epilogue_rule,
-                                             &layer_norm_rule, &elementwise_rule, &reduction_rule};
+    return fusion_find_without(graph, 0, candidates, error);
+}
+
+bool fusion_find_without(const Graph *graph, unsigned skipped, Candidates *candidates,
+                         Error *error) {
     *candidates = (Candidates){0};
     if (!graph_verify(graph, error))
         return false;
@@ -170,9 +180,12 @@ bool fusion_find_candidates(const Graph *graph, Candidates *candidates, Error *e
     for (int i = 0; i < graph->order_count; i++)
         if (!node_dense(&graph->nodes[graph->order[i]]))
             finder.fusibilities[graph->order[i]] = lower_fusibility(graph, graph->order[i]);
+    finder.rule = &single_rule;
+    single_rule.match(&finder);
     for (int i = 0; i < COUNT_OF(rules); i++) {
         finder.rule = rules[i];
-        rules[i]->match(&finder);
+        if (!(skipped >> i & 1))
+            rules[i]->match(&finder);
     }
     reach_free(&finder.reach);
     names_free(&finder.offered);

@@ -37,6 +37,16 @@ typedef struct {
 /* Applies the rules that are always good, to their fixed point. GRAPH is sorted, and stays so. */
 bool fusion_simplify(Graph *graph, Error *error);
 
+/* The names of those rules and of the rules that fuse, from index 0; NULL past the last. */
+const char *fusion_rewrite_name(int index);
+const char *fusion_rule_name(int index);
+
+/* As fusion_simplify and fusion_find_candidates, without the rules whose bits are set in SKIPPED.
+ */
+bool fusion_simplify_without(Graph *graph, unsigned skipped, Error *error);
+bool fusion_find_without(const Graph *graph, unsigned skipped, Candidates *candidates,
+                         Error *error);
+
 /* The caller frees CANDIDATES, even after a failure. */
 bool fusion_find_candidates(const Graph *graph, Candidates *candidates, Error *error);
 void candidates_free(Candidates *candidates);

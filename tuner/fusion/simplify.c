@@ -250,8 +250,22 @@ static const Rule late_activation = {"late activation", 1, match_late_activation
 static const Rule shared_residual = {"shared residual", 1, match_shared_residual,
                                      copy_dequantisation};
 
+static const Rule *const rules[] = {
+    &silu, &gelu, &hard_swish, &activation, &late_activation, &shared_residual};
+
+const char *fusion_rewrite_name(int index) {
+    return index < COUNT_OF(rules) ? rules[index]->name : NULL;
+}
+
+bool fusion_simplify_without(Graph *graph, unsigned skipped, Error *error) {
+    const Rule *chosen[COUNT_OF(rules)];
+    int count = 0;
+    for (int i = 0; i < COUNT_OF(rules); i++)
+        if (!(skipped >> i & 1))
+            chosen[count++] = rules[i];
+    return engine_run(graph, chosen, count, error);
+}
+
 bool fusion_simplify(Graph *graph, Error *error) {
-    static const Rule *const rules[] = {
-        &silu, &gelu, &hard_swish, &activation, &late_activation, &shared_residual};
-    return engine_run(graph, rules, COUNT_OF(rules), error);
+    return fusion_simplify_without(graph, 0, error);
 }

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/memory.h"
 #include "tuner/passes/dense.h"
 #include "tuner/passes/list.h"
 #include "tuner/passes/passes.h"
@@ -11,40 +10,31 @@
 
 enum { DEFAULT_ROUNDS = 2 };
 
-typedef enum {
-    ONCE = 1,     /* runs in the first round only */
-    REQUIRED = 2, /* cannot be switched off */
-} PassFlag;
-
 /* Rows that share a name are switched together. */
-static const struct {
-    const char *name;
-    Pass *run;
-    unsigned flags;
-} passes[] = {
-    {"order", pass_canonical, ONCE | REQUIRED},
+const PassRow pass_list[PASS_COUNT] = {
+    {"order", pass_canonical, PASS_ONCE | PASS_REQUIRED},
     {"constants", pass_infer},
     {"no-ops", pass_no_ops},
     {"common", pass_common},
     {"dead", pass_dead},
-    {"int8", pass_quantised, ONCE},
-    {"float-weights", pass_float_weights, ONCE | REQUIRED},
-    {"batch-norm", pass_fold_affine, ONCE},
-    {"remap-batch-norm", pass_remap_batch_norm, ONCE | REQUIRED},
-    {"pad", pass_fold_pad, ONCE},
-    {"dense", pass_dense, ONCE | REQUIRED},
-    {"pools", pass_pools, ONCE | REQUIRED},
+    {"int8", pass_quantised, PASS_ONCE},
+    {"float-weights", pass_float_weights, PASS_ONCE | PASS_REQUIRED},
+    {"batch-norm", pass_fold_affine, PASS_ONCE},
+    {"remap-batch-norm", pass_remap_batch_norm, PASS_ONCE | PASS_REQUIRED},
+    {"pad", pass_fold_pad, PASS_ONCE},
+    {"dense", pass_dense, PASS_ONCE | PASS_REQUIRED},
+    {"pools", pass_pools, PASS_ONCE | PASS_REQUIRED},
     /* A second sweep would push an input's conversion on, past the skip connections. */
-    {"layout", pass_layout, ONCE},
+    {"layout", pass_layout, PASS_ONCE},
 };
 
 static void list_optional(Text *text) {
-    for (int row = 0; row < COUNT_OF(passes); row++) {
+    for (int row = 0; row < PASS_COUNT; row++) {
         int first = 0;
-        while (strcmp(passes[first].name, passes[row].name) != 0)
+        while (strcmp(pass_list[first].name, pass_list[row].name) != 0)
             first++;
-        if (first == row && !(passes[row].flags & REQUIRED))
-            text_printf(text, "%s%s", text->length ? ", " : "", passes[row].name);
+        if (first == row && !(pass_list[row].flags & PASS_REQUIRED))
+            text_printf(text, "%s%s", text->length ? ", " : "", pass_list[row].name);
     }
 }
 
@@ -53,10 +43,11 @@ static bool apply_switch(const char *text, bool *skipped, Error *error) {
     bool off = strcasecmp(text + length, "=off") == 0, found = false;
     if (!off && strcasecmp(text + length, "=on") != 0 && strcasecmp(text + length, "=default") != 0)
         return fail_input(error, "expected NAME=on or NAME=off, such as layout=off");
-    for (int row = 0; row < COUNT_OF(passes); row++) {
-        if (strlen(passes[row].name) != length || strncasecmp(passes[row].name, text, length) != 0)
+    for (int row = 0; row < PASS_COUNT; row++) {
+        if (strlen(pass_list[row].name) != length ||
+            strncasecmp(pass_list[row].name, text, length) != 0)
             continue;
-        if (off && passes[row].flags & REQUIRED)
+        if (off && pass_list[row].flags & PASS_REQUIRED)
             return fail_input(error, "no model runs without that pass");
         skipped[row] = off;
         found = true;
@@ -78,7 +69,7 @@ static bool read_switches(const PassOptions *options, bool *skipped, Error *erro
 }
 
 bool passes_check(const PassOptions *options, Error *error) {
-    bool skipped[COUNT_OF(passes)] = {0};
+    bool skipped[PASS_COUNT] = {0};
     return read_switches(options, skipped, error);
 }
 
@@ -91,14 +82,15 @@ static bool run_verified(Graph *graph, const char *name, Pass *run, Error *error
 }
 
 bool passes_run(Graph *graph, const PassOptions *options, Error *error) {
-    bool skipped[COUNT_OF(passes)] = {0};
+    bool skipped[PASS_COUNT] = {0};
     if (!read_switches(options, skipped, error))
         return false;
+    const PassRow *list = options && options->list ? options->list : pass_list;
     int rounds = options && options->rounds > 0 ? options->rounds : DEFAULT_ROUNDS;
     for (int round = 0; round < rounds; round++)
-        for (int row = 0; row < COUNT_OF(passes); row++)
-            if (!skipped[row] && (round == 0 || !(passes[row].flags & ONCE)) &&
-                !run_verified(graph, passes[row].name, passes[row].run, error))
+        for (int row = 0; row < PASS_COUNT; row++)
+            if (!skipped[row] && (round == 0 || !(pass_list[row].flags & PASS_ONCE)) &&
+                !run_verified(graph, pass_list[row].name, list[row].run, error))
                 return false;
     if (!run_verified(graph, "order", pass_canonical, error))
         return false;

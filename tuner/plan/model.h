@@ -26,6 +26,7 @@ typedef struct {
     bool fp16; /* --precision fp16: fp32 dense steps take half precision */
     Selection selection;
     Placement placement;
+    unsigned skipped_fusions; /* a bit for each of fusion_rule_name's */
 
     bool skip_configs;     /* leave the model's picks NULL: each takes a walk of a tile space */
     bool keep_unsupported; /* plan an unsupported node as a step of its own, and do not refuse */

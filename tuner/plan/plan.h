@@ -24,6 +24,7 @@ typedef struct {
     int threads;
     bool fp16; /* as asked for, or as the table's plan says */
     Arena arena;
+    bool unshared; /* each temporary keeps a buffer of its own */
 } Plan;
 
 void plan_free(Plan *plan);

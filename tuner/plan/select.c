@@ -167,7 +167,7 @@ bool plan_select(const Graph *graph, const PlanOptions *options, Plan *plan, Err
     *plan = (Plan){.threads = options->threads};
     Candidates candidates = {0};
     Offers offers = {0};
-    bool ok = fusion_find_candidates(graph, &candidates, error) &&
+    bool ok = fusion_find_without(graph, options->skipped_fusions, &candidates, error) &&
               offers_make(graph, &candidates, options, &plan->arena, &offers, error);
     if (ok) {
         bool greedy = options->selection == SELECTION_GREEDY;

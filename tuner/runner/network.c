@@ -246,7 +246,7 @@ static bool compile_and_pack(Builder *builder, const Tensor *inputs) {
     if (drafted && !walk_plan(builder, inputs))
         return false;
     builder_link(builder);
-    builder->network->arena_bytes = arena_plan(builder->program);
+    builder->network->arena_bytes = builder->plan->unshared ? 0 : arena_plan(builder->program);
     return true;
 }
 
