@@ -20,7 +20,7 @@ typedef struct {
 } AgentDevice;
 
 static const char *const device_names[] = {
-    "cpu", "cpu:big", "cpu:little", "rknpu", "rknpu-emu", "rknpu-emu:rknpu", "rknpu-emu:rocket"};
+    "cpu", "cpu:big", "cpu:little", "rknpu", "rknpu-emu", "rknpu-emu:rknpu", "rknpu-emu:rocket", "dma-sim"};
 
 static const Field description_fields[] = {
     {FIELD_OF(Device, source), FIELD_ENUM, .choices = source_names},
@@ -206,7 +206,7 @@ static bool parse_spec(const char *spec, const char **name, const char **command
     if (!*name)
         return fail_input(error,
                           "unknown device '%.*s'; the devices are cpu, cpu:big, cpu:little, rknpu, "
-                          "rknpu-emu, rknpu-emu:rknpu and rknpu-emu:rocket",
+                          "rknpu-emu, rknpu-emu:rknpu, rknpu-emu:rocket and dma-sim",
                           (int)length, spec);
     if (!spec[length])
         return true;
@@ -217,20 +217,34 @@ static bool parse_spec(const char *spec, const char **name, const char **command
     return true;
 }
 
-static bool open_on_agent(AgentDevice *agent, const char *name, Error *error) {
+bool device_takes_chip(const char *spec) {
+    const char *name, *command;
+    return parse_spec(spec, &name, &command, &(Error){0}) && strcmp(name, "dma-sim") == 0;
+}
+
+static bool open_on_agent(AgentDevice *agent, const char *name, const Hardware *chip, Error *error) {
+    Hardware built_in;
+    if (!chip && device_takes_chip(name) && !hardware_load("npu-256", &built_in, error))
+        return false;
     cJSON *request = frame_new("open");
     cJSON_AddStringToObject(request, "device", name);
+    if (device_takes_chip(name))
+        cJSON_AddItemToObject(request, "hardware", hardware_to_json(chip ? chip : &built_in));
     return ask_description(agent, request, error) &&
            (agent->device.source != SOURCE_MEASURED || learn_rates(agent, error));
 }
 
 Device *device_open(const char *spec, Error *error) {
+    return device_open_for(spec, NULL, error);
+}
+
+Device *device_open_for(const char *spec, const Hardware *chip, Error *error) {
     const char *name, *command;
     if (!parse_spec(spec, &name, &command, error))
         return NULL;
     AgentDevice *agent = xcalloc(1, sizeof *agent);
     agent->device = (Device){.time = time_candidates, .run = run_network, .close = close_device};
-    if (link_open(&agent->link, command, error) && open_on_agent(agent, name, error))
+    if (link_open(&agent->link, command, error) && open_on_agent(agent, name, chip, error))
         return &agent->device;
     close_device(&agent->device);
     return NULL;

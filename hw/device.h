@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "hw/counters.h"
+#include "hw/dma/counts.h"
 #include "hw/dtype.h"
 #include "hw/hardware.h"
 #include "hw/platform.h"
@@ -90,6 +91,7 @@ typedef struct {
     double npu_us, cpu_us;
     double job_us;    /* executor_job_seconds of the fastest run */
     NpuCounts counts; /* all 0 except on the emulator */
+    DmaCounts dma; /* all 0 except on dma-sim */
     Counters counters;
 } Timing;
 
@@ -132,3 +134,9 @@ struct Device {
 
 /* SPEC is the value of --device. The caller closes the result. */
 Device *device_open(const char *spec, Error *error);
+
+/* The same, where dma-sim simulates CHIP, or npu-256 if that is NULL. Other devices ignore it. */
+Device *device_open_for(const char *spec, const Hardware *chip, Error *error);
+
+/* Whether SPEC names dma-sim. */
+bool device_takes_chip(const char *spec);

@@ -110,6 +110,19 @@ static const Field count_fields[] = {
     {FIELD_OF(NpuCounts, synced_bytes), FIELD_SIZE, 0, 1e18, FIELD_OPTIONAL},
     {0},
 };
+const Field dma_count_fields[] = {
+    {FIELD_OF(DmaCounts, cycles), FIELD_SIZE, 0, 1e18},
+    {FIELD_OF(DmaCounts, mac_busy_cycles), FIELD_SIZE, 0, 1e18},
+    {FIELD_OF(DmaCounts, dma_busy_cycles), FIELD_SIZE, 0, 1e18},
+    {FIELD_OF(DmaCounts, vector_busy_cycles), FIELD_SIZE, 0, 1e18},
+    {FIELD_OF(DmaCounts, stall_cycles), FIELD_SIZE, 0, 1e18},
+    {FIELD_OF(DmaCounts, macs), FIELD_SIZE, 0, 1e18},
+    {FIELD_OF(DmaCounts, read_bytes), FIELD_SIZE, 0, 1e18},
+    {FIELD_OF(DmaCounts, written_bytes), FIELD_SIZE, 0, 1e18},
+    {FIELD_OF(DmaCounts, transfers), FIELD_SIZE, 0, 1e18},
+    {FIELD_OF(DmaCounts, sram_bytes), FIELD_SIZE, 0, 1e18},
+    {0},
+};
 static const Field condition_fields[] = {
     {FIELD_OF(Conditions, cpu_mhz), FIELD_DOUBLE, -INFINITY, INFINITY, FIELD_OPTIONAL},
     {FIELD_OF(Conditions, temperature_c), FIELD_DOUBLE, -INFINITY, INFINITY, FIELD_OPTIONAL},
@@ -347,6 +360,8 @@ bool timing_options_from_json(const cJSON *json, TimingOptions *options, Error *
 cJSON *timing_to_json(const Timing *timing) {
     cJSON *json = fields_write(timing_fields, timing, cJSON_CreateObject());
     fields_write(count_fields, &timing->counts, json);
+    if (timing->dma.cycles)
+        fields_write(dma_count_fields, &timing->dma, cJSON_AddObjectToObject(json, "dma"));
     for (int i = 0; i < COUNTER_COUNT; i++)
         if (timing->counters.present[i])
             cJSON_AddNumberToObject(json, counter_name(i), timing->counters.values[i]);
@@ -360,7 +375,9 @@ bool timing_from_json(const cJSON *json, Timing *timing, Error *error) {
         timing->counters.present[i] = cJSON_IsNumber(item);
         timing->counters.values[i] = cJSON_IsNumber(item) ? item->valuedouble : 0;
     }
+    const cJSON *dma = cJSON_GetObjectItem(json, "dma");
     return fields_read(timing_fields, json, timing, error) &&
+ (!dma || fields_read(dma_count_fields, dma, &timing->dma, error)) &&
            fields_read(count_fields, json, &timing->counts, error) &&
            fields_read(condition_fields, json, &timing->conditions, error);
 }

@@ -24,7 +24,7 @@ cJSON *candidate_to_json(const Candidate *candidate, BlobList *blobs);
 bool candidate_from_json(const cJSON *json, const BlobList *blobs, Program *program,
                          Candidate *candidate, Error *error);
 
-extern const Field run_option_fields[];
+extern const Field run_option_fields[], dma_count_fields[];
 
 cJSON *timing_options_to_json(const TimingOptions *options);
 bool timing_options_from_json(const cJSON *json, TimingOptions *options, Error *error);

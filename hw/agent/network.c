@@ -29,6 +29,8 @@ typedef struct {
     /* The child's. It leaves what it allocates for the process's end. */
     Progress *progress;
     Npu npu;
+    DmaSimulator *simulator; /* or NULL */
+    bool emulated; /* the clock is virtual */
     Executor *executor;
     Region *outputs; /* by buffer */
     Error error;
@@ -105,11 +107,14 @@ static bool load(Run *run, const Machine *machine) {
     const Program *program = run->program;
     if (machine->hardware.target == TARGET_RKNPU && !npu_open(&run->npu, machine, &run->error))
         return false;
-    int threads = program->threads && !run->npu.board ? program->threads : 1;
+    if (machine->hardware.target == TARGET_DMA)
+        run->simulator = dma_simulator_new(&machine->hardware.dma, NULL);
+    run->emulated = machine->emulated_npu;
+    int threads = program->threads && !run->emulated ? program->threads : 1;
     Pool *pool = pool_create(threads, &machine->cores, &run->error);
     void **lent = xcalloc((size_t)program->buffer_count + 1, sizeof *lent);
     if (pool && lend_buffers(run, lent))
-        run->executor = executor_load_npu(program, lent, pool, run->npu.driver, &run->error);
+        run->executor = run->simulator ? executor_load_dma(program, lent, pool, run->simulator, &run->error) : executor_load_npu(program, lent, pool, run->npu.driver, &run->error);
     free(lent);
     return run->executor != NULL;
 }
@@ -118,7 +123,7 @@ static bool run_once(Run *run, double *step_seconds, double *seconds) {
     double start = clock_seconds();
     run->progress->deadline = start + deadline_s;
     bool ok = executor_run(run->executor, step_seconds, &run->error);
-    *seconds = run->npu.board ? executor_times(run->executor).seconds : clock_seconds() - start;
+    *seconds = run->emulated ? executor_times(run->executor).seconds : clock_seconds() - start;
     return ok;
 }
 
@@ -136,7 +141,7 @@ static double median_us(double *seconds, int count) {
 /* A virtual clock is not disturbed by readings, so there one run gives the whole and the steps. */
 static bool time_steps(Run *run) {
     size_t steps = (size_t)run->program->step_count;
-    int runs = run->npu.board ? 1 : (int)min_int(run->options.repeat, MAX_STEP_SAMPLES);
+    int runs = run->emulated ? 1 : (int)min_int(run->options.repeat, MAX_STEP_SAMPLES);
     double *seconds = xcalloc(steps * (size_t)runs + 1, sizeof *seconds);
     double whole = 0, column[MAX_STEP_SAMPLES];
     bool ok = true;
@@ -147,7 +152,7 @@ static bool time_steps(Run *run) {
             column[i] = seconds[(size_t)i * steps + step];
         run->findings->step_us[step] = median_us(column, runs);
     }
-    if (run->npu.board)
+    if (run->emulated)
         run->findings->min_us = run->findings->median_us = 1e6 * whole;
     free(seconds);
     return ok;
@@ -191,9 +196,9 @@ static bool hand_over_outputs(Run *run) {
 static Outcome perform(Run *run, const Machine *machine) {
     if (!load(run, machine))
         return OUTCOME_LOAD_FAILED;
-    if (run->npu.board && !time_steps(run))
+    if (run->emulated && !time_steps(run))
         return OUTCOME_BROKE_RULE;
-    if (!run->npu.board && !(time_whole(run) && (!run->options.time_steps || time_steps(run))))
+    if (!run->emulated && !(time_whole(run) && (!run->options.time_steps || time_steps(run))))
         return OUTCOME_CRASHED;
     return hand_over_outputs(run) ? OUTCOME_OK : OUTCOME_WRONG_RESULT;
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "hw/agent/dma_bench.h"
 #include "hw/agent/network.h"
 #include "hw/agent/npu.h"
 #include "hw/agent/stock.h"
@@ -33,11 +34,17 @@ static bool send_description(Agent *agent, Error *error) {
     return frame_send(agent->channel, reply, NULL, error);
 }
 
+static bool identify_npu(Machine *machine, const char *name, const cJSON *request, Error *error) {
+    return strcmp(name, "dma-sim") == 0
+               ? dma_identify(machine, cJSON_GetObjectItem(request, "hardware"), error)
+               : npu_identify(machine, name, error);
+}
+
 static bool answer_open(Agent *agent, const cJSON *request, Error *error) {
     const char *name = json_text(request, "device");
     bool is_cpu = strncmp(name, "cpu", strlen("cpu")) == 0;
     agent->opened = probe_identify(&agent->machine, strcmp(name, "cpu:little") == 0, error) &&
-                    (is_cpu || npu_identify(&agent->machine, name, error));
+                    (is_cpu || identify_npu(&agent->machine, name, request, error));
     return agent->opened && send_description(agent, error);
 }
 

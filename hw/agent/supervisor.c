@@ -15,6 +15,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "hw/agent/dma_bench.h"
 #include "hw/agent/npu_bench.h"
 
 enum { WATCH_MS = 50 };
@@ -41,8 +42,9 @@ static _Noreturn void become_child(const Supervisor *supervisor, pid_t parent) {
     for (int i = 0; i < COUNT_OF(faults); i++)
         signal(faults[i], SIG_DFL); /* a sanitizer's handler would turn them into exits */
     const Group *group = supervisor->group;
-    bool is_npu = group->machine->hardware.target == TARGET_RKNPU;
-    (group->work ? group->work : is_npu ? npu_bench_run : bench_run)(group, supervisor->progress);
+    static void (*const benches[TARGET_COUNT])(const Group *, Progress *) = {
+        [TARGET_CPU] = bench_run, [TARGET_RKNPU] = npu_bench_run, [TARGET_DMA] = dma_bench_run};
+    (group->work ? group->work : benches[group->machine->hardware.target])(group, supervisor->progress);
     _exit(0);
 }
 
@@ -73,7 +75,7 @@ static void blame(const Supervisor *supervisor, Ending ending, int status, Timin
     char *detail = timing->detail;
     size_t size = sizeof timing->detail;
     const Machine *machine = supervisor->group->machine;
-    if (ending == CHILD_LATE && machine->hardware.target == TARGET_RKNPU) {
+    if (ending == CHILD_LATE && machine->hardware.target != TARGET_CPU) {
         timing->outcome = machine->emulated_npu ? OUTCOME_TIMED_OUT : OUTCOME_HUNG;
         snprintf(detail, size, "still running a minute after its deadline");
     } else if (ending == CHILD_LATE) {

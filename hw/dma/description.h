@@ -7,8 +7,9 @@
  *   transfer  dma_latency_cycles, and then the bus, which the channels share and which serves whole
  *             transfers in the order in which their latencies end. The bus moves each run of bytes
  *             that are adjacent in DRAM as whole bursts, whatever its address. A run is BYTES,
- *             extended by each next loop whose DRAM stride is the run's length. The bus's cycles
- *             are rounded up once for the transfer. The channel is busy throughout.
+ *             extended by each next loop whose DRAM stride is the run's length; a loop of one
+ *             point is passed over. The bus's cycles are rounded up once for the transfer. The
+ *             channel is busy throughout.
  *   array     start_cycles + step_cycles[type] * ceil(points on rows / rows)
  *                          * ceil(points on columns / columns) * points in time
  *   vector    start_cycles + ceil(rows * width / lanes), with the lanes of its operation */

@@ -26,6 +26,7 @@ struct Executor {
     const Program *program;
     Pool *pool;
     NpuDriver *driver; /* or NULL */
+    DmaSimulator *simulator; /* or NULL */
     NpuProgram npu;
     Schedule schedule;
     RunTimes times;
@@ -133,11 +134,27 @@ Executor *executor_load_npu(const Program *program, void *const *lent, Pool *poo
     return NULL;
 }
 
+Executor *executor_load_dma(const Program *program, void *const *lent, Pool *pool,
+                            DmaSimulator *simulator, Error *error) {
+    Executor *executor = executor_load(program, lent, pool, error);
+    if (!executor)
+        return NULL;
+    executor->simulator = simulator;
+    for (int i = 0; i < program->buffer_count; i++) {
+        const Buffer *buffer = &program->buffers[i];
+        dma_simulator_allow(simulator, buffer->name, executor_buffer(executor, i), buffer->size,
+                            buffer->role == BUFFER_OUTPUT || buffer->role == BUFFER_TEMPORARY);
+    }
+    return executor;
+}
+
 void *executor_buffer(const Executor *executor, int buffer) {
     return executor->buffers[buffer].address;
 }
 
 static double now(const Executor *executor) {
+    if (executor->simulator)
+        return executor->times.seconds;
     return executor->driver ? 1e-9 * (double)npu_driver_now_ns(executor->driver) : clock_seconds();
 }
 
@@ -145,15 +162,32 @@ static void call(Executor *executor, LoadedStep *step) {
     NpuDriver *driver = executor->driver;
     int64_t start = driver ? npu_driver_now_ns(driver) : 0;
     pool_run(executor->pool, step->call->parts, run_part, step);
+    if (executor->simulator) {
+        executor->times.seconds += 1e-6 * step->call->estimated_us;
+        executor->times.cpu_seconds += 1e-6 * step->call->estimated_us;
+    }
     if (!driver)
         return;
     npu_driver_advance(driver, llround(1e3 * fmin(step->call->estimated_us, 1e12)));
     executor->times.cpu_seconds += 1e-9 * (double)(npu_driver_now_ns(driver) - start);
 }
 
+static bool drive_npu(Executor *executor, const LoadedStep *step, Error *error) {
+    DmaSimulator *simulator = executor->simulator;
+    if (!simulator)
+        return fail_input(error, "it drives a dma-npu, which this device is not");
+    double start = dma_simulator_seconds(simulator);
+    step->function(step->arguments, step->call->sizes, dma_simulator_begin(simulator), 0, 1);
+    bool ok = dma_simulator_end(simulator, error);
+    executor->times.seconds += dma_simulator_seconds(simulator) - start;
+    return ok;
+}
+
 static bool perform(Executor *executor, const Action *action, Error *error) {
     switch (action->kind) {
     case ACTION_CALL:
+        if (executor->program->steps[action->step].call.drives_npu)
+            return drive_npu(executor, &executor->steps[action->step], error);
         if (!npu_program_check_reads(&executor->npu, &executor->program->steps[action->step],
                                      error))
             return false;
@@ -200,9 +234,9 @@ bool executor_run_steps(Executor *executor, double *step_seconds, Error *error) 
     NpuDriver *driver = executor->driver;
     if (step_seconds)
         memset(step_seconds, 0, (size_t)executor->program->step_count * sizeof *step_seconds);
+    executor->times = (RunTimes){0};
     if (!driver)
         return perform_all(executor, step_seconds, error);
-    executor->times = (RunTimes){0};
     int64_t start = npu_driver_now_ns(driver);
     if (!perform_all(executor, step_seconds, error)) {
         npu_drain(driver);

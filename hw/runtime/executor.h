@@ -1,6 +1,7 @@
 /* A program made ready to run in this process. Nothing here exits, prints or forks. */
 #pragma once
 
+#include "hw/dma/simulator.h"
 #include "hw/program.h"
 #include "hw/rknpu/driver.h"
 #include "hw/runtime/pool.h"
@@ -15,6 +16,11 @@ Executor *executor_load(const Program *program, void *const *lent, Pool *pool, E
  * cannot be lent. */
 Executor *executor_load_npu(const Program *program, void *const *lent, Pool *pool,
                             NpuDriver *driver, Error *error);
+
+/* The same for a program whose steps drive a dma-npu. SIMULATOR serves this executor alone, and
+ * must outlive it. */
+Executor *executor_load_dma(const Program *program, void *const *lent, Pool *pool,
+                            DmaSimulator *simulator, Error *error);
 
 /* Where the CPU reads or writes a buffer between runs. */
 void *executor_buffer(const Executor *executor, int buffer);
@@ -35,8 +41,8 @@ typedef struct {
     double cpu_seconds; /* the part spent in CPU steps */
 } RunTimes;
 
-/* Of the steps of the last run, by the NPU driver's clock; zero without a driver. On the emulator
- * that clock is virtual, and CPU steps take their estimates. */
+/* Of the steps of the last run, by the NPU driver's clock; zero without an NPU. On the emulator
+ * and the simulator the clock is virtual, and CPU steps take their estimates. */
 RunTimes executor_times(const Executor *executor);
 
 /* After a run that succeeded: the time of the busiest core's jobs, each from dispatch to interrupt

@@ -56,7 +56,7 @@ static bool choose_entries(const Arguments *arguments, Retiming *job, Error *err
 }
 
 static bool open_device(const Arguments *arguments, Retiming *job, Error *error) {
-    job->device = device_open(option_text(arguments, "device", "cpu"), error);
+    job->device = device_open_for(option_text(arguments, "device", "cpu"), &job->table.hardware, error);
     if (!job->device)
         return false;
     const char *tuned = job->table.hardware.identity, *here = job->device->hardware.identity;

@@ -91,7 +91,7 @@ static bool load_workload(TuneRun *run, Error *error) {
     return run->workload.task_count > 0 || fail_input(error, "%s: no operator to tune", path);
 }
 
-/* Beside a device, --hw gives other constants for the same chip. */
+/* Beside a device, --hw gives other constants for the same chip. It defines dma-sim's. */
 static bool open_device(TuneRun *run, Error *error) {
     const char *spec = option_text(run->arguments, "device", "cpu");
     const char *name = option_text(run->arguments, "hw", NULL);
@@ -99,10 +99,10 @@ static bool open_device(TuneRun *run, Error *error) {
         return false;
     if (strcmp(spec, "none") == 0)
         return name || fail_input(error, "--device none needs --hw, the chip to predict for");
-    Device *device = run->options.device = device_open(spec, error);
+    Device *device = run->options.device = device_open_for(spec, name ? &run->hardware : NULL, error);
     if (!device)
         return false;
-    if (!name) {
+    if (!name || device_takes_chip(spec)) {
         run->hardware = device->hardware;
         return features_learn(device, &run->hardware, error);
     }
@@ -267,7 +267,7 @@ static bool run_tune(const Arguments *arguments, Error *error) {
 static const Option tune_options[] = {
     {"out", "DIR", "the folder for the results; tuning into it again resumes", .required = true},
     {"device", "DEV",
-     "what times the kernels: cpu (the default), rknpu, rknpu-emu, or none to predict"},
+     "what times the kernels: cpu (the default), rknpu, rknpu-emu, dma-sim, or none to predict"},
     {"hw", "HW", "a built-in chip or a JSON description (default: the device's own)"},
     {"trials", "N", "the most measurements for one task, those of earlier runs included"},
     {"time-limit", "SECONDS", "end by then with a full table"},

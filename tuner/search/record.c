@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "hw/wire.h"
 #include "tuner/search/tuning.h"
 
 static const char LEVELLED[] = "levelled_us";
@@ -171,6 +172,14 @@ static int npu_counters(const Timing *timing, Source source, NamedValue *counter
     return count;
 }
 
+static int dma_counters(const DmaCounts *counts, NamedValue *counters) {
+    int count = 0;
+    for (const Field *field = dma_count_fields; field->name; field++)
+        counters[count++] = (NamedValue){
+            field->name, (double)*(const size_t *)((const char *)counts + field->offset)};
+    return count;
+}
+
 static int perf_counters(const Counters *counted, NamedValue *counters) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     if (counted->denied && !atomic_flag_test_and_set(&warned))
@@ -221,7 +230,9 @@ static NamedValues describe_counters(const Tuning *tuning, const Batch *batch, i
         count += perf_counters(&timing->counters, counters + count);
     if (timed && timing->conditions.ddr_mhz > 0)
         counters[count++] = (NamedValue){"ddr_mhz", timing->conditions.ddr_mhz};
-    if (timed && timing->npu_us > 0)
+    if (timed && timing->dma.cycles > 0)
+        count += dma_counters(&timing->dma, counters + count);
+    else if (timed && timing->npu_us > 0)
         count += npu_counters(timing, device->source, counters + count);
     Prediction prediction = {0};
     history->model->predict(&history->space, &trial->point.config, &prediction);
