@@ -20,7 +20,8 @@ typedef struct {
 } AgentDevice;
 
 static const char *const device_names[] = {
-    "cpu", "cpu:big", "cpu:little", "rknpu", "rknpu-emu", "rknpu-emu:rknpu", "rknpu-emu:rocket", "dma-sim"};
+    "cpu",       "cpu:big",         "cpu:little",       "rknpu",
+    "rknpu-emu", "rknpu-emu:rknpu", "rknpu-emu:rocket", "dma-sim"};
 
 static const Field description_fields[] = {
     {FIELD_OF(Device, source), FIELD_ENUM, .choices = source_names},
@@ -222,7 +223,8 @@ bool device_takes_chip(const char *spec) {
     return parse_spec(spec, &name, &command, &(Error){0}) && strcmp(name, "dma-sim") == 0;
 }
 
-static bool open_on_agent(AgentDevice *agent, const char *name, const Hardware *chip, Error *error) {
+static bool open_on_agent(AgentDevice *agent, const char *name, const Hardware *chip,
+                          Error *error) {
     Hardware built_in;
     if (!chip && device_takes_chip(name) && !hardware_load("npu-256", &built_in, error))
         return false;

@@ -91,7 +91,7 @@ typedef struct {
     double npu_us, cpu_us;
     double job_us;    /* executor_job_seconds of the fastest run */
     NpuCounts counts; /* all 0 except on the emulator */
-    DmaCounts dma; /* all 0 except on dma-sim */
+    DmaCounts dma;    /* all 0 except on dma-sim */
     Counters counters;
 } Timing;
 

@@ -169,11 +169,18 @@ static bool read_section(const cJSON *json, const HardwareSection *section, Hard
            fail_within(error, "%s", section->name);
 }
 
-/* Beside a dma-npu whose description names no CPU stands one Cortex-A55. */
+/* Beside a dma-npu whose description names no CPU stands one core with a Cortex-A55's rates. Its
+ * code is portable C for this machine, where the simulator runs it. */
 static CpuDescription default_host(void) {
     Hardware host = {0};
     hardware_load("rk3588-a55", &host, &(Error){0});
     host.cpu.cores = 1;
+    host.cpu.isa = ISA_PORTABLE;
+#if defined(__x86_64__)
+    host.cpu.arch = ARCH_X86_64;
+#elif !defined(__aarch64__)
+    host.cpu.arch = ARCH_OTHER;
+#endif
     return host.cpu;
 }
 

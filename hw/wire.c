@@ -377,7 +377,7 @@ bool timing_from_json(const cJSON *json, Timing *timing, Error *error) {
     }
     const cJSON *dma = cJSON_GetObjectItem(json, "dma");
     return fields_read(timing_fields, json, timing, error) &&
- (!dma || fields_read(dma_count_fields, dma, &timing->dma, error)) &&
+           (!dma || fields_read(dma_count_fields, dma, &timing->dma, error)) &&
            fields_read(count_fields, json, &timing->counts, error) &&
            fields_read(condition_fields, json, &timing->conditions, error);
 }

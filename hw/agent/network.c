@@ -30,7 +30,7 @@ typedef struct {
     Progress *progress;
     Npu npu;
     DmaSimulator *simulator; /* or NULL */
-    bool emulated; /* the clock is virtual */
+    bool emulated;           /* the clock is virtual */
     Executor *executor;
     Region *outputs; /* by buffer */
     Error error;
@@ -114,7 +114,9 @@ static bool load(Run *run, const Machine *machine) {
     Pool *pool = pool_create(threads, &machine->cores, &run->error);
     void **lent = xcalloc((size_t)program->buffer_count + 1, sizeof *lent);
     if (pool && lend_buffers(run, lent))
-        run->executor = run->simulator ? executor_load_dma(program, lent, pool, run->simulator, &run->error) : executor_load_npu(program, lent, pool, run->npu.driver, &run->error);
+        run->executor = run->simulator
+                            ? executor_load_dma(program, lent, pool, run->simulator, &run->error)
+                            : executor_load_npu(program, lent, pool, run->npu.driver, &run->error);
     free(lent);
     return run->executor != NULL;
 }

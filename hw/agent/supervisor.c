@@ -44,7 +44,8 @@ static _Noreturn void become_child(const Supervisor *supervisor, pid_t parent) {
     const Group *group = supervisor->group;
     static void (*const benches[TARGET_COUNT])(const Group *, Progress *) = {
         [TARGET_CPU] = bench_run, [TARGET_RKNPU] = npu_bench_run, [TARGET_DMA] = dma_bench_run};
-    (group->work ? group->work : benches[group->machine->hardware.target])(group, supervisor->progress);
+    (group->work ? group->work : benches[group->machine->hardware.target])(group,
+                                                                           supervisor->progress);
     _exit(0);
 }
 

@@ -46,9 +46,11 @@ bool command_of_transfer(const DmaDescription *chip, const NpuTransfer *transfer
             return false;
     }
     bool stores = command->event.kind == DMA_EVENT_STORE;
-    add_access(command, footprint_make(transfer->sram, transfer->bytes, in_sram, NPU_TRANSFER_LOOPS),
-               stores, !stores);
-    add_access(command, footprint_make((intptr_t)dram, transfer->bytes, in_dram, NPU_TRANSFER_LOOPS),
+    add_access(command,
+               footprint_make(transfer->sram, transfer->bytes, in_sram, NPU_TRANSFER_LOOPS), stores,
+               !stores);
+    add_access(command,
+               footprint_make((intptr_t)dram, transfer->bytes, in_dram, NPU_TRANSFER_LOOPS),
                !stores, stores);
     command->work_cycles = bus_cycles(chip, transfer, *bytes);
     return true;
@@ -72,7 +74,8 @@ static bool check_spread(const NpuArrayLoop *loop, int index, Error *error) {
     if (loop->count > 1 && loop->spread == NPU_ON_ROWS && loop->sums)
         return fail_work(error, "loop %d is on rows, so its stride of sums must be 0", index);
     if (loop->count > 1 && loop->spread == NPU_ON_COLUMNS && !loop->sums)
-        return fail_work(error, "loop %d is on columns, so its stride of sums must not be 0", index);
+        return fail_work(error, "loop %d is on columns, so its stride of sums must not be 0",
+                         index);
     return true;
 }
 
@@ -101,7 +104,8 @@ bool command_of_product(const DmaDescription *chip, const NpuProduct *product, D
     *macs = 1;
     for (int i = 0; i < NPU_ARRAY_LOOPS; i++) {
         const NpuArrayLoop *loop = &product->loops[i];
-        if (!check_spread(loop, i, error) || !count_points(npu_loop_count(loop->count), macs, error))
+        if (!check_spread(loop, i, error) ||
+            !count_points(npu_loop_count(loop->count), macs, error))
             return false;
         points[loop->spread] *= npu_loop_count(loop->count);
     }
@@ -138,9 +142,10 @@ static bool add_operand(const NpuVector *vector, const NpuOperand *operand, DmaC
     if (operand->is_constant)
         return !writes || fail_work(error, "it writes to a constant");
     int64_t run = (int64_t)vector->width * npu_type_size(operand->type);
-    add_access(command,
-               footprint_make(operand->sram, run, &(FootprintLoop){vector->rows, operand->stride}, 1),
-               !writes, writes);
+    add_access(
+        command,
+        footprint_make(operand->sram, run, &(FootprintLoop){vector->rows, operand->stride}, 1),
+        !writes, writes);
     return true;
 }
 

@@ -73,8 +73,8 @@ static void gather(const Work *work, int64_t base, bool weights, void *to) {
     int zero = work->product->input_zero;
     if (type != NPU_INT8)
         for (int64_t i = 0; i < count; i++)
-            ((float *)to)[i] =
-                read_float((const char *)from + (weights ? terms[i].weights : terms[i].input), type);
+            ((float *)to)[i] = read_float(
+                (const char *)from + (weights ? terms[i].weights : terms[i].input), type);
     else if (weights)
         for (int64_t i = 0; i < count; i++)
             ((int16_t *)to)[i] = (int16_t)from[terms[i].weights];

@@ -100,8 +100,9 @@ static bool apply(const char *sram, const NpuVector *vector, Piece *piece) {
     else if (operation == NPU_REQUANTISE)
         fits = scale_sums(piece);
     else if (operation == NPU_ADD_QUANTISED)
-        EACH(count) a[i] = (float)(a[i] - vector->a_zero) * vector->a_gain +
-                           (float)(b[i] - vector->b_zero) * vector->b_gain;
+        EACH(count)
+        a[i] = (float)(a[i] - vector->a_zero) * vector->a_gain +
+               (float)(b[i] - vector->b_zero) * vector->b_gain;
     else if (operation != NPU_COPY)
         EACH(count) a[i] = apply_float(operation, (float)a[i], (float)b[i]);
     if (operation == NPU_REQUANTISE || operation == NPU_ADD_QUANTISED)

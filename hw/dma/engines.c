@@ -101,7 +101,8 @@ static void make_room(Engine *engine) {
     }
     if (engine->count == engine->capacity) {
         engine->capacity = 2 * engine->capacity + 8;
-        engine->commands = xrealloc(engine->commands, (size_t)engine->capacity * sizeof(DmaCommand));
+        engine->commands =
+            xrealloc(engine->commands, (size_t)engine->capacity * sizeof(DmaCommand));
     }
 }
 

@@ -38,8 +38,8 @@ static bool find_buffer(const DmaSimulator *simulator, Access *access, Error *er
             continue;
         if (bytes->first < buffer->first || bytes->end > buffer->end)
             return fail_work(error,
-                             "DRAM access to [%" PRId64 ", %" PRId64
-                             ") of '%s', which has %" PRId64 " bytes",
+                             "DRAM access to [%" PRId64 ", %" PRId64 ") of '%s', which has %" PRId64
+                             " bytes",
                              bytes->first - buffer->first, bytes->end - buffer->first, buffer->name,
                              buffer->end - buffer->first);
         access->buffer = buffer;
@@ -54,11 +54,12 @@ static bool check_sram(const DmaSimulator *simulator, const DmaCommand *command,
     const Footprint *bytes = &access->bytes;
     ByteRange gap;
     if (bytes->first < 0 || bytes->end > simulator->chip.sram_bytes)
-        return fail_work(error, "SRAM overflow: %s touches SRAM [%" PRId64 ", %" PRId64 ") of %d bytes",
-                         dma_command_name(command).text, bytes->first, bytes->end,
-                         simulator->chip.sram_bytes);
+        return fail_work(
+            error, "SRAM overflow: %s touches SRAM [%" PRId64 ", %" PRId64 ") of %d bytes",
+            dma_command_name(command).text, bytes->first, bytes->end, simulator->chip.sram_bytes);
     if (access->reads && footprint_find_unmarked(bytes, simulator->written, &gap))
-        return fail_work(error, "read of SRAM never written: %s reads SRAM [%" PRId64 ", %" PRId64 ")",
+        return fail_work(error,
+                         "read of SRAM never written: %s reads SRAM [%" PRId64 ", %" PRId64 ")",
                          dma_command_name(command).text, gap.first, gap.end);
     return true;
 }
@@ -76,8 +77,9 @@ static DmaEvent *trace_command(DmaTrace *trace, const DmaCommand *command) {
 /* Issues COMMAND unless it has a hazard, which fails the kernel. */
 static bool issue(DmaSimulator *simulator, DmaCommand *command) {
     const Access *end = command->accesses + command->access_count;
-    bool ok = command->number < MAX_COMMANDS ||
-              fail_work(&simulator->error, "a kernel must have fewer than %d commands", MAX_COMMANDS);
+    bool ok =
+        command->number < MAX_COMMANDS ||
+        fail_work(&simulator->error, "a kernel must have fewer than %d commands", MAX_COMMANDS);
     for (const Access *access = command->accesses; ok && access < end; access++)
         ok = access->buffer || check_sram(simulator, command, access, &simulator->error);
     simulator->failed = !ok || !engines_check(&simulator->engines, command, &simulator->error);
@@ -186,7 +188,8 @@ static NpuTicket start_vector(Npu *npu, const NpuVector *vector) {
     DmaCommand command;
     Error *error = &simulator->error;
     if (!open_command(simulator, DMA_ENGINE_VECTOR, DMA_EVENT_VECTOR, &command) ||
-        !expect(simulator, &command, command_of_vector(&simulator->chip, vector, &command, error)) ||
+        !expect(simulator, &command,
+                command_of_vector(&simulator->chip, vector, &command, error)) ||
         !issue(simulator, &command) ||
         !expect(simulator, &command,
                 npu_compute_vector(simulator->sram, vector, simulator->checked, error)))

@@ -25,7 +25,7 @@ typedef struct {
 struct Executor {
     const Program *program;
     Pool *pool;
-    NpuDriver *driver; /* or NULL */
+    NpuDriver *driver;       /* or NULL */
     DmaSimulator *simulator; /* or NULL */
     NpuProgram npu;
     Schedule schedule;

@@ -228,7 +228,7 @@ Pool *pool_create(int threads, const CoreSet *cores, Error *error) {
     memset(pool, 0, size);
     pool->threads = threads;
     pool->started = 1;
-    pool->crowded = threads > cores->count;
+    pool->crowded = cores && threads > cores->count;
     pool->members[0].thread = pthread_self();
     sched_getaffinity(0, sizeof pool->caller_affinity, &pool->caller_affinity);
     int failure = start_threads(pool);
@@ -237,7 +237,8 @@ Pool *pool_create(int threads, const CoreSet *cores, Error *error) {
         pool_destroy(pool);
         return NULL;
     }
-    pin_threads(pool, cores);
+    if (cores)
+        pin_threads(pool, cores);
     return pool;
 }
 

@@ -9,7 +9,8 @@ typedef struct Pool Pool;
 /* THREAD is below the pool's count; 0 is the caller of pool_run. */
 typedef void PoolWork(void *context, int part, int thread);
 
-/* The calling thread is the first of THREADS, and stays pinned until it destroys the pool. */
+/* The calling thread is the first of THREADS, and stays pinned until it destroys the pool. With
+ * no CORES, none is pinned. */
 Pool *pool_create(int threads, const CoreSet *cores, Error *error);
 int pool_threads(const Pool *pool);
 

@@ -107,7 +107,7 @@ static void print_text(const Visit *visit) {
 static bool visit_device(Visit *visit, Error *error) {
     const Hardware *hardware = &visit->device->hardware;
     bool npu = hardware->target == TARGET_RKNPU;
-    for (const Option *option = doctor_command.options + 1; !npu && option->name; option++)
+    for (const Option *option = doctor_command.options + 2; !npu && option->name; option++)
         if (option_given(visit->arguments, option->name))
             return fail_input(error, "--%s is for an NPU; add --device rknpu", option->name);
     return check_compiler(hardware, &visit->checks, error) &&
@@ -117,7 +117,14 @@ static bool visit_device(Visit *visit, Error *error) {
 
 static bool run_doctor(const Arguments *arguments, Error *error) {
     Visit visit = {arguments};
-    visit.device = check_device(option_text(arguments, "device", "cpu"), &visit.checks, error);
+    Hardware chip;
+    const char *name = option_text(arguments, "hw", NULL);
+    const char *spec = option_text(arguments, "device", name ? "dma-sim" : "cpu");
+    if (name && !device_takes_chip(spec))
+        return fail_input(error, "--hw is for --device dma-sim; device %s describes itself", spec);
+    if (name && !hardware_load(name, &chip, error))
+        return false;
+    visit.device = check_device(spec, name ? &chip : NULL, &visit.checks, error);
     bool ok = visit.device && visit_device(&visit, error);
     if (arguments->json)
         print_json(&visit, ok);
@@ -138,7 +145,8 @@ const Command doctor_command = {
                    "on that board uses, and a report without personal data that you can send us.",
     .options =
         (const Option[]){
-            {"device", "DEV", "cpu (the default), rknpu or rknpu-emu"},
+            {"device", "DEV", "cpu (the default), rknpu, rknpu-emu or dma-sim"},
+            {"hw", "HW", "the chip that dma-sim simulates (default: npu-256)"},
             {"out", "DIR", "also write the NPU's description and report here"},
             {"risky", NULL, "also run the probes that may hang the board"},
             {"forget", NULL, "discard earlier findings, and so retry probes that hung"},

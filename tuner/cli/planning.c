@@ -33,12 +33,27 @@ static bool load_table(Planning *planning, const char *path, Error *error) {
     return ok;
 }
 
+/* dma-sim simulates the chip of --hw, or else the table's. */
+static bool open_device(Planning *planning, const Arguments *arguments, Error *error) {
+    const Hardware *chip = planning->options.table ? &planning->table.hardware : NULL;
+    const char *name = option_text(arguments, "hw", NULL);
+    if (name && !hardware_load(name, &planning->hardware, error))
+        return false;
+    if (name)
+        chip = &planning->hardware;
+    bool is_dma = chip && chip->target == TARGET_DMA;
+    const char *spec = option_text(arguments, "device", is_dma ? "dma-sim" : "cpu");
+    if (name && !device_takes_chip(spec))
+        return fail_input(error, "--hw is for --device dma-sim; device %s describes itself", spec);
+    planning->device = device_open_for(spec, chip, error);
+    return planning->device != NULL;
+}
+
 static bool find_hardware(Planning *planning, const Arguments *arguments, const char *name,
                           Error *error) {
     if (name)
         return hardware_load(name, &planning->hardware, error);
-    planning->device = device_open(option_text(arguments, "device", "cpu"), error);
-    if (planning->device)
+    if (open_device(planning, arguments, error))
         planning->hardware = planning->device->hardware;
     return planning->device != NULL;
 }
@@ -56,7 +71,7 @@ static bool adopt_tuned_hardware(Planning *planning, const char *path, Error *er
                           path);
     CpuDescription cpu = here->cpu;
     *here = *tuned;
-    if (here->target == TARGET_RKNPU)
+    if (here->target != TARGET_CPU)
         here->cpu = cpu;
     here->cpu.cores = cpu.cores;
     return true;

@@ -281,7 +281,8 @@ static bool run_model(const Arguments *arguments, Error *error) {
 static const Option run_options[] = {
     {"table", "FILE", "a tuned table or its folder (default: the cost model's picks)"},
     {"strict", NULL, "fail if the table lacks a layer"},
-    {"device", "DEV", "where to run (default: cpu)"},
+    {"device", "DEV", "where to run (default: cpu, or dma-sim for a dma-npu)"},
+    {"hw", "HW", "the chip that dma-sim simulates (default: the table's, or npu-256)"},
     {"threads", "N", "for each kernel (default: the table's, or all the device's cores)"},
     {"input", "NAME=FILE.npy", "an input, which also binds its shape (default: random values)",
      .repeatable = true},

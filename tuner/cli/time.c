@@ -56,7 +56,9 @@ static bool choose_entries(const Arguments *arguments, Retiming *job, Error *err
 }
 
 static bool open_device(const Arguments *arguments, Retiming *job, Error *error) {
-    job->device = device_open_for(option_text(arguments, "device", "cpu"), &job->table.hardware, error);
+    const Hardware *chip = &job->table.hardware;
+    const char *usual = chip->target == TARGET_DMA ? "dma-sim" : "cpu";
+    job->device = device_open_for(option_text(arguments, "device", usual), chip, error);
     if (!job->device)
         return false;
     const char *tuned = job->table.hardware.identity, *here = job->device->hardware.identity;
@@ -199,7 +201,7 @@ const Command time_command = {
     .description = "DIR is a tuned folder or a table's JSON file. Nothing is written to it.",
     .options =
         (const Option[]){
-            {"device", "DEV", "where to run (default: cpu)"},
+            {"device", "DEV", "where to run (default: cpu, or dma-sim for a dma-npu's table)"},
             {"op", "NAME", "only the entry that serves this row or node", .repeatable = true},
             {"seconds", "SECONDS", "of timed runs for each entry (default: 0.1)"},
             {"hot", NULL, "time a hot loop, not the caches that a layer meets in its network"},

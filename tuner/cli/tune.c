@@ -93,13 +93,15 @@ static bool load_workload(TuneRun *run, Error *error) {
 
 /* Beside a device, --hw gives other constants for the same chip. It defines dma-sim's. */
 static bool open_device(TuneRun *run, Error *error) {
-    const char *spec = option_text(run->arguments, "device", "cpu");
     const char *name = option_text(run->arguments, "hw", NULL);
     if (name && !hardware_load(name, &run->hardware, error))
         return false;
+    bool is_dma = name && run->hardware.target == TARGET_DMA;
+    const char *spec = option_text(run->arguments, "device", is_dma ? "dma-sim" : "cpu");
     if (strcmp(spec, "none") == 0)
         return name || fail_input(error, "--device none needs --hw, the chip to predict for");
-    Device *device = run->options.device = device_open_for(spec, name ? &run->hardware : NULL, error);
+    Device *device = run->options.device =
+        device_open_for(spec, name ? &run->hardware : NULL, error);
     if (!device)
         return false;
     if (!name || device_takes_chip(spec)) {

@@ -29,8 +29,8 @@ void checks_free(CheckList *checks) {
     free(checks->items);
 }
 
-Device *check_device(const char *spec, CheckList *checks, Error *error) {
-    Device *device = device_open(spec, error);
+Device *check_device(const char *spec, const Hardware *chip, CheckList *checks, Error *error) {
+    Device *device = device_open_for(spec, chip, error);
     if (!device) {
         add(checks, "device", CHECK_FAILED, xstrdup(error->message));
         return NULL;
@@ -59,7 +59,10 @@ bool check_compiler(const Hardware *hardware, CheckList *checks, Error *error) {
 }
 
 bool check_cpu_kernel(Device *device, CheckList *checks, Error *error) {
-    static const ProbeCase small = {{DTYPE_FP32, 24, 9, 13, 40, 3}, .activation = ACTIVATION_RELU};
+    ProbeCase small = {{DTYPE_FP32, 24, 9, 13, 40, 3}, .activation = ACTIVATION_RELU};
+    for (DType dtype = 0; device->hardware.target == TARGET_DMA && dtype < DTYPE_COUNT; dtype++)
+        if (device->hardware.dma.step_cycles[dtype])
+            small.layer.dtype = dtype;
     Timing timing;
     if (!case_run_generated(device, &device->hardware, &small, 1, &timing, error))
         return add(checks, "kernel", CHECK_FAILED, xstrdup(error->message));

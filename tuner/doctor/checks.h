@@ -21,7 +21,7 @@ const char *check_status_name(CheckStatus status);
 void checks_free(CheckList *checks);
 
 /* Each adds what it found to CHECKS. Those that return false or NULL have added a failure. */
-Device *check_device(const char *spec, CheckList *checks, Error *error);
+Device *check_device(const char *spec, const Hardware *chip, CheckList *checks, Error *error);
 bool check_compiler(const Hardware *hardware, CheckList *checks, Error *error);
 bool check_cpu_kernel(Device *device, CheckList *checks, Error *error);
 void check_governor(const Device *device, const Conditions *conditions, CheckList *checks);
