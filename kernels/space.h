@@ -15,6 +15,7 @@ typedef struct {
     const char *const *labels;
     int values[KNOB_MAX_VALUES];
     int count;
+    bool is_tile; /* a size whose largest value cuts least */
 } Knob;
 
 /* A value (not an index) for each knob; the rest are 0. */

@@ -49,6 +49,7 @@ static const char *const splits[] = {"pixels", "channels"};
 /* EXTENT cut into 1, 2, 3, 4, 6, 8, 12... even tiles that are multiples of UNIT, down to SMALLEST.
  * A dimension that isl does not let us tile stays whole. */
 static void add_tiles(Knob *knob, bool tileable, int extent, int unit, int smallest) {
+    knob->is_tile = true;
     knob_add(knob, extent);
     for (int64_t count = 2; tileable && knob->count < KNOB_MAX_VALUES / 2;) {
         int size = (int)round_up(ceil_div(extent, count), unit);
@@ -84,6 +85,7 @@ static void add_unrolls(Space *space) {
 static void add_chunks(Space *space, bool tileable) {
     const CpuFacts *facts = cpu_facts(space);
     Knob *knob = space_add_knob(space, "tile_reduction", NULL);
+    knob->is_tile = true;
     int64_t taps = (int64_t)space->op.kh * space->op.kw;
     knob_add(knob, facts->in_channels);
     for (int chunks = 2; tileable && chunks <= 64; chunks += chunks < 4 ? 1 : chunks) {

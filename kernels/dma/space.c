@@ -23,6 +23,7 @@ static const char *const spread_labels[] = {"channels", "points"};
 static void add_sizes(Space *space, const char *name, int extent, int unit, int64_t limit,
                       bool fine) {
     Knob *knob = space_add_knob(space, name, NULL);
+    knob->is_tile = true;
     int64_t units = ceil_div(extent, unit);
     for (int size = 1; fine && size < min_int(unit, extent); size *= 2)
         knob_add(knob, size);

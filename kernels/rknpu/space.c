@@ -329,6 +329,7 @@ static void add_knobs(Space *space, const Config *mesa, const Bands *bands) {
     for (int dim = 0; dim < DIM_COUNT; dim++)
         cut[dim] = bands->tileable[dim] && bands->parallel[dim];
     Knob *knobs = space->knobs;
+    knobs[RKNPU_KNOB_WIDTH].is_tile = knobs[RKNPU_KNOB_TILE_REDUCTION].is_tile = true;
     if (cut[DIM_OX])
         add_widths(&knobs[RKNPU_KNOB_WIDTH], space);
     if (bands->tileable[DIM_C])
