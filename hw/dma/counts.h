@@ -12,5 +12,5 @@ typedef struct {
     size_t macs;               /* the points of the array's commands; idle cells do not count */
     size_t read_bytes, written_bytes; /* that transfers ask for, not rounded to bursts */
     size_t transfers;
-    size_t sram_bytes; /* the high-water mark: one past the highest address touched */
+    size_t sram_bytes; /* the high-water mark: one past the highest address written */
 } DmaCounts;
