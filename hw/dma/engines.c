@@ -38,9 +38,10 @@ static bool check_pair(const DmaCommand *earlier, const Access *held, const DmaC
                      dma_command_name(earlier).text, held->writes ? "writes" : "reads");
 }
 
+/* What a command writes in SRAM is its first access. Going backwards names an early read first. */
 static bool check_commands(const DmaCommand *earlier, const DmaCommand *later, Error *error) {
     for (int i = 0; i < earlier->access_count; i++)
-        for (int j = 0; j < later->access_count; j++)
+        for (int j = later->access_count - 1; j >= 0; j--)
             if (!check_pair(earlier, &earlier->accesses[i], later, &later->accesses[j], error))
                 return false;
     return true;
