@@ -71,6 +71,18 @@ static const char support_source[] =
     "    return to;\n"
     "}\n";
 
+static const char checked_hooks[] = {
+#include "kernels/cpu/prelude/checked_hooks.h.inc"
+};
+
+/* A call before each load and store, and no shadow memory. Each compiler has its own words. */
+static const char gcc_checks[] =
+    "-fsanitize=kernel-address --param=asan-stack=0 "
+    "--param=asan-globals=0 --param=asan-instrumentation-with-call-threshold=0";
+static const char clang_checks[] =
+    "-fsanitize=kernel-address -mllvm -asan-stack=0 "
+    "-mllvm -asan-globals=0 -mllvm -asan-instrumentation-with-call-threshold=0";
+
 static const char *setting(const char *variable) {
     const char *value = getenv(variable);
     return value && value[strspn(value, " \t")] ? value : NULL;
@@ -85,21 +97,23 @@ static const char *choose_compiler(Arch arch) {
     return compiler;
 }
 
-static bool write_source(const char *path, const Text *source, Error *error) {
+static bool write_source(const char *path, const Build *build, Error *error) {
     FILE *file = fopen(path, "we");
     if (!file)
         return fail_work(error, "cannot write %s: %s", path, strerror(errno));
-    bool written = fputs(text_string(source), file) >= 0 && fputs(support_source, file) >= 0;
+    bool written = fputs(text_string(&build->source), file) >= 0 &&
+                   fputs(build->checked ? checked_hooks : "", file) >= 0 &&
+                   fputs(support_source, file) >= 0;
     if (fclose(file) != 0 || !written)
         return fail_work(error, "cannot write %s: %s", path, strerror(errno));
     return true;
 }
 
 /* The caller frees the array; its words belong to ARENA or to the caller. */
-static char **compiler_arguments(const CpuDescription *cpu, char *source, char *module,
-                                 Arena *arena) {
-    char *words = arena_printf(arena, "%s %s %s %s -o", choose_compiler(cpu->arch), common_flags,
-                               skipped_passes[cpu->arch], isa_flags[cpu->isa]);
+static char **compiler_arguments(const CpuDescription *cpu, const char *checks, char *source,
+                                 char *module, Arena *arena) {
+    char *words = arena_printf(arena, "%s %s %s %s %s -o", choose_compiler(cpu->arch), common_flags,
+                               skipped_passes[cpu->arch], isa_flags[cpu->isa], checks);
     char **arguments = NULL, *rest = NULL;
     int count = 0;
     for (char *word = strtok_r(words, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest))
@@ -143,18 +157,29 @@ static Blob *read_module(Arch arch, const char *path, Error *error) {
     return module;
 }
 
+/* Only Clang takes Clang's flags. */
+static const char *choose_checks(const char *folder, const CpuDescription *cpu, Arena *arena) {
+    char *flags = arena_printf(arena, "%s -E -x c", clang_checks);
+    char **arguments =
+        compiler_arguments(cpu, flags, "/dev/null", arena_printf(arena, "%s/probe", folder), arena);
+    bool is_clang = command_run(&(Command){arguments, folder, BASE_TIMEOUT_S}, &(Error){0});
+    free(arguments);
+    return is_clang ? clang_checks : gcc_checks;
+}
+
 static Blob *compile_in(const char *folder, const Build *build, const CpuDescription *cpu,
                         Error *error) {
     const Text *text = &build->source;
     Arena arena = {0};
     char *source = arena_printf(&arena, "%s/kernel.c", folder);
     char *path = arena_printf(&arena, "%s/kernel.so", folder);
-    char **arguments = compiler_arguments(cpu, source, path, &arena);
+    const char *checks = build->checked ? choose_checks(folder, cpu, &arena) : "";
+    char **arguments = compiler_arguments(cpu, checks, source, path, &arena);
     if (build->frugal)
         arguments = make_frugal(arguments);
     Command command = {arguments, folder,
                        BASE_TIMEOUT_S + (double)text->length / SOURCE_BYTES_PER_SECOND};
-    bool compiled = write_source(source, text, error) && command_run(&command, error);
+    bool compiled = write_source(source, build, error) && command_run(&command, error);
     Blob *module = compiled ? read_module(cpu->arch, path, error) : NULL;
     free(arguments);
     arena_free(&arena);
@@ -245,6 +270,8 @@ static char *module_key(const Build *build, const CpuDescription *cpu) {
     for (char *word = strtok_r(compiler, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest))
         command_identify(word, &key);
     free(compiler);
+    if (build->checked)
+        text_printf(&key, "%s %s\n%s", gcc_checks, clang_checks, checked_hooks);
     text_printf(&key, "%s%s", text_string(&build->source), support_source);
     return text_take(&key);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "kernels/checked.h"
 #include "kernels/reference.h"
 
 struct TrialData {
@@ -88,6 +89,7 @@ static Bindings bind_operands(const TrialData *data, Program *program) {
 static bool emit(const TrialData *data, const Config *config, Build *build, Candidate *candidate,
                  Error *error) {
     const Space *space = data->space;
+    build->checked = checked_is_marked(space->hardware);
     build->program.threads = space->threads;
     Bindings bindings = bind_operands(data, &build->program);
     Tolerance tolerance = space->generator->tolerance ? space->generator->tolerance(space)
@@ -117,7 +119,7 @@ static void hand_over_source(Build *from, Build *to) {
 }
 
 static bool build_as_one(const TrialData *data, TrialBuild *const *trials, int count) {
-    Build shared = {0};
+    Build shared = {.checked = checked_is_marked(data->space->hardware)};
     bool ok = true;
     for (int i = 0; ok && i < count; i++) {
         TrialBuild *trial = trials[i];

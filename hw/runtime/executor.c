@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "hw/runtime/checker.h"
 #include "hw/runtime/module.h"
 #include "hw/runtime/npu_program.h"
 #include "hw/runtime/region.h"
@@ -20,6 +21,7 @@ typedef struct {
     CpuFunction *function;
     void **arguments;
     const Region *scratch;
+    bool checked;
 } LoadedStep;
 
 struct Executor {
@@ -47,6 +49,7 @@ static bool load_call(Executor *executor, const Step *step, LoadedStep *loaded, 
     for (int i = 0; i < call->argument_count; i++)
         loaded->arguments[i] = (char *)executor_buffer(executor, call->arguments[i].buffer) +
                                call->arguments[i].offset;
+    loaded->checked = checker_attach(&executor->modules[call->module]) && !call->drives_npu;
     return loaded->function || fail_input(error, "its module has no function '%s'", call->symbol);
 }
 
@@ -158,18 +161,29 @@ static double now(const Executor *executor) {
     return executor->driver ? 1e-9 * (double)npu_driver_now_ns(executor->driver) : clock_seconds();
 }
 
-static void call(Executor *executor, LoadedStep *step) {
+static bool run_parts(Executor *executor, LoadedStep *step, Error *error) {
+    if (step->checked)
+        return checker_run(&(CheckedCall){executor->program, step->call,
+                                          &executor->modules[step->call->module], step->function,
+                                          step->arguments, step->scratch},
+                           executor->pool, error);
+    pool_run(executor->pool, step->call->parts, run_part, step);
+    return true;
+}
+
+static bool call(Executor *executor, LoadedStep *step, Error *error) {
     NpuDriver *driver = executor->driver;
     int64_t start = driver ? npu_driver_now_ns(driver) : 0;
-    pool_run(executor->pool, step->call->parts, run_part, step);
+    bool ok = run_parts(executor, step, error);
     if (executor->simulator) {
         executor->times.seconds += 1e-6 * step->call->estimated_us;
         executor->times.cpu_seconds += 1e-6 * step->call->estimated_us;
     }
     if (!driver)
-        return;
+        return ok;
     npu_driver_advance(driver, llround(1e3 * fmin(step->call->estimated_us, 1e12)));
     executor->times.cpu_seconds += 1e-9 * (double)(npu_driver_now_ns(driver) - start);
+    return ok;
 }
 
 static bool drive_npu(Executor *executor, const LoadedStep *step, Error *error) {
@@ -191,8 +205,7 @@ static bool perform(Executor *executor, const Action *action, Error *error) {
         if (!npu_program_check_reads(&executor->npu, &executor->program->steps[action->step],
                                      error))
             return false;
-        call(executor, &executor->steps[action->step]);
-        return true;
+        return call(executor, &executor->steps[action->step], error);
     case ACTION_SUBMIT:
         return npu_submit(executor->driver, executor->npu.jobs[action->step], error);
     case ACTION_WAIT:

@@ -37,6 +37,8 @@ static void emit_float_store(const Kernel *kernel, RegisterTile tile, int pixel,
         text_line(text, "y = %s(y + %s(residual + %ld));", op->residual_relu ? "relu" : "",
                   half ? "load_halves" : "*(const vf *)",
                   offset_in(kernel, OPERAND_RESIDUAL, pixel, vector));
+    if (half && kernel->checked)
+        text_line(text, "checked_results((vf[]){y}, %ld, output + %ld);", channels, offset);
     if (channels == kernel->facts->lanes)
         text_line(text, "*(%s *)(output + %ld) = %s;", half ? "half_vs" : "vf", offset,
                   half ? "to_halves(y)" : "y");

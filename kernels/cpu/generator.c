@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "kernels/checked.h"
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/prelude.h"
 #include "kernels/cpu/space.h"
@@ -62,6 +63,7 @@ static bool lay_out_and_emit(const Space *space, const Config *config, const Bin
              hash_bytes(title.data, title.length, hash) >> 16);
     cpu_start_source(build, space->hardware->cpu.isa);
     cpu_lay_out(space, config, bindings, name, &build->source, layout);
+    layout->kernels.outer.checked = layout->kernels.inner.checked = build->checked;
     bool known = strstr(text_string(&build->source), name) != NULL;
     if (!known)
         text_printf(&build->source, "\n/* %s */\n\n", text_string(&title));
@@ -69,14 +71,8 @@ static bool lay_out_and_emit(const Space *space, const Config *config, const Bin
     return known || emit_source(layout, is_winograd(config->values[CPU_LOWERING]), error);
 }
 
-/* Takes CONTENT, which is NULL after a failure. */
-static bool add_constant(Build *build, const char *name, Blob *content, BufferRef *reference) {
-    if (!content)
-        return false;
-    reference->buffer =
-        program_add_buffer(&build->program, name, BUFFER_CONSTANT, content->size, content);
-    blob_release(content);
-    return true;
+static TensorPitches pitches_of(const Kernel *kernel, Operand operand) {
+    return (TensorPitches){INT64_MAX, 0, kernel->pixel[operand], 16};
 }
 
 static void add_packing_step(const Kernel *kernel, BufferRef b, BufferRef *arguments,
@@ -110,15 +106,18 @@ static bool emit(const Space *space, const Config *config, const OpConstants *co
     if (!constants)
         return lay_out_and_emit(space, config, bindings, build, &layout, error);
     if (!lay_out_and_emit(space, config, bindings, build, &layout, error) ||
-        !add_constant(build, "constants",
-                      cpu_pack_constants(&layout.kernels.outer, constants, error),
-                      &arguments[ARGUMENT_CONSTANTS]))
+        !checked_add_sums(space, constants, bindings,
+                          pitches_of(&layout.kernels.outer, OPERAND_INPUT),
+                          pitches_of(&layout.kernels.outer, OPERAND_OUTPUT), build, error) ||
+        !cpu_add_constant(build, "constants",
+                          cpu_pack_constants(&layout.kernels.outer, constants, error),
+                          &arguments[ARGUMENT_CONSTANTS]))
         return false;
     Kernel *kernel = layout.main;
     if (!space->op.const_b)
         add_packing_step(kernel, bindings->tensors[OPERAND_B], arguments, build);
-    else if (!add_constant(build, "weights", pack_weights(&layout, config, constants, error),
-                           &arguments[ARGUMENT_WEIGHTS]))
+    else if (!cpu_add_constant(build, "weights", pack_weights(&layout, config, constants, error),
+                               &arguments[ARGUMENT_WEIGHTS]))
         return false;
     program_add_call(&build->program, kernel->name,
                      &(CpuCall){.symbol = kernel->name,

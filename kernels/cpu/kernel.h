@@ -20,6 +20,7 @@ typedef struct Kernel {
     CpuPlan plan;
     char name[32];
     Text *text;
+    bool checked;
 
     /* Sizes in bytes. */
     long element, vector, record;

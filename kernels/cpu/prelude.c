@@ -1,5 +1,7 @@
 #include "kernels/cpu/prelude.h"
 
+#include <string.h>
+
 static const char scalars[] = {
 #include "kernels/cpu/prelude/scalars.h.inc"
 };
@@ -18,6 +20,15 @@ static const char portable[] = {
 static const char functions[] = {
 #include "kernels/cpu/prelude/functions.h.inc"
 };
+static const char checked[] = {
+#include "kernels/cpu/prelude/checked.h.inc"
+};
+static const char sum_shape[] = {
+#include "kernels/cpu/prelude/sum_shape.h.inc"
+};
+static const char sum_check[] = {
+#include "kernels/cpu/prelude/sum_check.h.inc"
+};
 
 static const struct {
     const char *text;
@@ -32,9 +43,21 @@ int cpu_lanes(Isa isa) {
 }
 
 void cpu_start_source(Build *build, Isa isa) {
-    if (build->source.length == 0)
-        text_printf(&build->source, "#define LANES %d\n\n%s\n%s\n%s\n%s", cpu_lanes(isa), scalars,
-                    types, primitives[isa].text, functions);
+    if (strstr(text_string(&build->source), "#define LANES "))
+        return;
+    text_printf(&build->source, "#define LANES %d\n\n%s%s\n%s\n%s\n%s", cpu_lanes(isa),
+                build->checked ? checked : "", scalars, types, primitives[isa].text, functions);
+    if (build->checked)
+        text_printf(&build->source, "\n%s\n%s", sum_shape, sum_check);
+}
+
+bool cpu_add_constant(Build *build, const char *name, Blob *content, BufferRef *reference) {
+    if (!content)
+        return false;
+    *reference = (BufferRef){
+        program_add_buffer(&build->program, name, BUFFER_CONSTANT, content->size, content)};
+    blob_release(content);
+    return true;
 }
 
 void cpu_pack_table(Isa isa, const int8_t *table, signed char *packed) {

@@ -31,6 +31,27 @@ static bool can_leave(const Position *position) {
     return !position->table;
 }
 
+const char *spell_tensor(const Scope *scope, const Access *access) {
+    return FORMAT(scope, "frame->arguments[%d]", access->argument);
+}
+
+/* INDEX, which a checked nest asserts to be from LOW to below END. */
+static const char *spell_index(const Scope *scope, const Address *address, const char *index,
+                               int64_t low, int64_t end) {
+    if (!scope->nest->checked)
+        return index;
+    return FORMAT(scope, "checked_index(%s, %" PRId64 ", %" PRId64 ", %s)", index, low, end - 1,
+                  spell_tensor(scope, address->access));
+}
+
+static const char *spell_lookup(const Scope *scope, const Address *address,
+                                const Position *position) {
+    const char *index = spell_value(scope, position->index, false);
+    if (!position->clamps)
+        index = spell_index(scope, address, index, -position->size, position->size);
+    return FORMAT(scope, "clamp_index(%s, %" PRId64 ")", index, position->size);
+}
+
 /* An element as an lvalue, and the condition under which it exists, which may be NULL. */
 typedef struct {
     const char *element, *guard;
@@ -43,10 +64,10 @@ static Place locate(const Scope *scope, const Address *address, int owner, uint3
         const Position *position = &address->irregular[i];
         const char *at = spell_position(scope, position, NO_AXIS);
         if (position->index != NO_EXPRESSION)
-            at = FORMAT(scope, "clamp_index(%s, %" PRId64 ")",
-                        spell_value(scope, position->index, false), position->size);
+            at = spell_lookup(scope, address, position);
         else if (position->table)
-            at = FORMAT(scope, "places%d_%d[%s]", owner, i, at);
+            at = FORMAT(scope, "places%d_%d[%s]", owner, i,
+                        spell_index(scope, address, at, 0, position->table_count));
         sum = FORMAT(scope, "%s + (%s) * %" PRId64 "L", sum, at, position->stride);
         if (!(trimmed >> i & 1) && can_leave(position))
             guard = FORMAT(scope, "%s%s(unsigned long)(%s) < %" PRId64, guard ? guard : "",
@@ -189,6 +210,8 @@ void write_store(const Scope *scope, int store) {
     const RegionStore *source = &nest->region->stores[store];
     bool along = address->axes & axis_bit(nest->vector_axis);
     bool vector = along && address_is_contiguous(address, nest->vector_axis);
+    write_conversion_check(scope, source->value, source->access.type, false,
+                           spell_tensor(scope, &source->access));
     Scope inner = along && !vector ? write_lane_loop(scope) : *scope;
     Place place = locate(&inner, address, nest->region->expression_count + store, 0);
     const char *value = spell_stored(&inner, source, vector);

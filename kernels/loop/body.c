@@ -322,6 +322,8 @@ static void write_tile(const Scope *scope) {
     text_line(scope->text, "long i%d = first + row;", axis);
     Scope inner = bind(scope, axis);
     provide(&inner, store->value, NULL);
+    write_conversion_check(&inner, store->value, store->access.type, false,
+                           spell_tensor(scope, &store->access));
     text_line(scope->text, "tile[row] = (vf)(%s);",
               spell_cast(scope, type_of(scope, store->value), store->access.type,
                          spell_value(&inner, store->value, true), true));

@@ -48,6 +48,7 @@ typedef struct {
     int outer_count;             /* leading axes of ORDER whose iterations are independent */
     int splits[REGION_MAX_AXES]; /* the parts along each of those */
     int parts;
+    bool checked; /* its code asserts ranges */
 } Nest;
 
 static inline AxisSet axis_bit(int axis) {

@@ -128,6 +128,7 @@ bool region_emit(const Region *region, const CpuDescription *cpu, int threads,
     long scratch_bytes = 0;
     bool ok = nest_open(&nest, region, error);
     if (ok) {
+        nest.checked = build->checked;
         nest_schedule(&nest, cpu, threads);
         ok = write_functions(&nest, cpu->isa, &code, &scratch_bytes, error);
     }

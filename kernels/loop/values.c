@@ -246,7 +246,30 @@ Scope write_lane_loop(const Scope *scope) {
     return inner;
 }
 
+void write_conversion_check(const Scope *scope, int value, ScalarType type, bool saturates,
+                            const char *place) {
+    const ScalarFacts *facts = &scalar_facts[type];
+    bool narrows = type == SCALAR_HALF || (!facts->real && type != SCALAR_BOOL &&
+                                           scalar_facts[type_of(scope, value)].real);
+    if (!scope->nest->checked || !narrows)
+        return;
+    if (is_vector(scope, value))
+        write_lane_loop(scope);
+    const char *lane = spell_value(scope, value, false);
+    if (type == SCALAR_HALF)
+        text_line(scope->text, "checked_half(%s, %s);", lane, place);
+    else
+        text_line(scope->text, "checked_%s(%s, %a, %a, %s);", saturates ? "quantised" : "integer",
+                  lane, facts->low, facts->high, place);
+}
+
 void write_operation(const Scope *scope, int index, const char *name) {
+    const Region *region = scope->nest->region;
+    const Expression *expression = &region->expressions[index];
+    if (expression->kind == EXPRESSION_CAST || expression->kind == EXPRESSION_SATURATE)
+        write_conversion_check(scope, expression->operands[0], expression->type,
+                               expression->kind == EXPRESSION_SATURATE,
+                               spell_tensor(scope, &region->stores->access));
     bool vector = is_vector(scope, index);
     ScalarType type = type_of(scope, index);
     const char *value = spell_operation(scope, index, vector);

@@ -46,6 +46,14 @@ const char *spell_fold(const Scope *scope, const Expression *reduction, const ch
                        const char *value, bool vector);
 /* Opens a loop over the lanes, whose one statement follows, and returns its scope. */
 Scope write_lane_loop(const Scope *scope);
+
+/* A pointer to the tensor of ACCESS. */
+const char *spell_tensor(const Scope *scope, const Access *access);
+
+/* In a checked nest, asserts that each live lane of expression VALUE can become a TYPE. PLACE is C
+ * for a pointer into the tensor that messages name. */
+void write_conversion_check(const Scope *scope, int value, ScalarType type, bool saturates,
+                            const char *place);
 /* Declares NAME as expression INDEX, which is neither a load nor a reduction. */
 void write_operation(const Scope *scope, int index, const char *name);
 

@@ -1,5 +1,6 @@
 #include "kernels/rknpu/generator.h"
 
+#include "kernels/checked.h"
 #include "kernels/rknpu/data.h"
 #include "kernels/rknpu/emitter.h"
 #include "kernels/rknpu/space.h"
@@ -146,10 +147,26 @@ static bool emit_scaled_by_cpu(const Space *space, const Config *config,
     return ok;
 }
 
+static TensorPitches cube_pitches(const Op *op, int64_t pixels, int padded_channels) {
+    pixels /= rknpu_images(op);
+    return (TensorPitches){pixels, pixels * padded_channels, RKNPU_ATOM, pixels * RKNPU_ATOM};
+}
+
+static bool check_sums(const Space *space, const OpConstants *constants, const Bindings *bindings,
+                       Build *build, Error *error) {
+    const Op *op = &space->op;
+    return checked_add_sums(
+        space, constants, bindings,
+        cube_pitches(op, op_input_elements(op) / op->in_c, rknpu_input_channels(op)),
+        cube_pitches(op, op_output_elements(op) / op->out_c, rknpu_output_channels(op)), build,
+        error);
+}
+
 static bool emit(const Space *space, const Config *config, const OpConstants *constants,
                  const Bindings *bindings, Build *build, Error *error) {
     bool needs_cpu;
-    return emit_point(space, config, constants, bindings, build, &needs_cpu, error) &&
+    return check_sums(space, constants, bindings, build, error) &&
+           emit_point(space, config, constants, bindings, build, &needs_cpu, error) &&
            (!needs_cpu || emit_scaled_by_cpu(space, config, constants, bindings, build, error));
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/parallel.h"
+#include "kernels/checked.h"
 #include "kernels/cpu/generator.h"
 #include "kernels/cpu/lowering.h"
 #include "kernels/trial.h"
@@ -72,11 +73,13 @@ static void check_kernels(Device *device, const Hardware *hardware, int count) {
 }
 
 /* ISA_COUNT stands for the device's own. One that the device lacks is only compiled. */
-static void check_on(const char *spec, Isa isa, int count) {
+static void check_on(const char *spec, Isa isa, bool checked, int count) {
     Error error;
     Device *device = device_open(spec, &error);
     assert_ok(device, error);
     Hardware hardware = device->hardware;
+    if (checked)
+        checked_mark(&hardware);
     bool runs = isa == ISA_COUNT || isa <= hardware.cpu.isa;
     if (isa != ISA_COUNT)
         hardware.cpu.isa = isa;
@@ -86,12 +89,18 @@ static void check_on(const char *spec, Isa isa, int count) {
 
 static void host_kernels_match_the_reference(void **state) {
     (void)state;
-    check_on("cpu", ISA_COUNT, 42);
+    check_on("cpu", ISA_COUNT, false, 42);
 }
 
 static void portable_kernels_match_the_reference(void **state) {
     (void)state;
-    check_on("cpu", ISA_PORTABLE, 12);
+    check_on("cpu", ISA_PORTABLE, false, 12);
+}
+
+static void checked_kernels_raise_no_false_alarm(void **state) {
+    (void)state;
+    check_on("cpu", ISA_COUNT, true, 10);
+    check_on("cpu", ISA_PORTABLE, true, 3);
 }
 
 static void every_x86_variant_compiles_and_matches_where_it_runs(void **state) {
@@ -100,7 +109,7 @@ static void every_x86_variant_compiles_and_matches_where_it_runs(void **state) {
     skip();
 #endif
     for (Isa isa = ISA_AVX2; isa <= ISA_AVX512_VNNI; isa++)
-        check_on("cpu", isa, 6);
+        check_on("cpu", isa, false, 6);
 }
 
 static void aarch64_kernels_match_the_reference(void **state) {
@@ -110,8 +119,9 @@ static void aarch64_kernels_match_the_reference(void **state) {
         skip();
     setenv("NPUTUNE_CC_AARCH64", "aarch64-linux-gnu-gcc", 0);
     char *spec = xprintf("cpu@exec:qemu-aarch64 -cpu cortex-a76 %s", agent);
-    check_on(spec, ISA_NEON, 12);
-    check_on(spec, ISA_NEON_DOT, 40);
+    check_on(spec, ISA_NEON, false, 12);
+    check_on(spec, ISA_NEON_DOT, false, 40);
+    check_on(spec, ISA_NEON_DOT, true, 4);
     free(spec);
 }
 
@@ -119,6 +129,7 @@ int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(host_kernels_match_the_reference),
         cmocka_unit_test(portable_kernels_match_the_reference),
+        cmocka_unit_test(checked_kernels_raise_no_false_alarm),
         cmocka_unit_test(every_x86_variant_compiles_and_matches_where_it_runs),
         cmocka_unit_test(aarch64_kernels_match_the_reference),
     };

@@ -131,6 +131,7 @@ static void make_movement(Case *test) {
             table[i] = i / 2 - below(test, 2);
         position->table = table, position->table_count = position->size;
     }
+    position->clamps = true;
     if (form == 2)
         position->index = load(test, below(test, 2) ? SCALAR_INT32 : SCALAR_INT64, below(test, 8));
     store(test, add_load(test, common_type(test), positions, count, 3), ALL_AXES);
@@ -276,13 +277,14 @@ static void run_cases(Case *cases, int count, const Program *program) {
 }
 
 static CpuDescription host;
+static bool checked;
 
 /* A slow clock makes even these small regions worth splitting into parts. */
 static void check_regions(Arch arch, Isa isa, void (*make)(Case *, int), int count) {
     CpuDescription cpu = {arch, isa, .ghz = 0.1};
     Random random = {1 + isa};
     Case *cases = xcalloc((size_t)count, sizeof *cases);
-    Build build = {0};
+    Build build = {.checked = checked};
     Error error;
     for (int i = 0; i < count; i++) {
         cases[i] = (Case){.region.axis_count = AXES, .random = &random};
@@ -326,6 +328,19 @@ static void other_instruction_sets_compile_and_match_where_they_run(void **state
     }
 }
 
+/* Chains, which come first among each 7, overflow their types on purpose. */
+static void make_in_range(Case *test, int index) {
+    make_random(test, 1 + index % 6);
+}
+
+static void checked_regions_raise_no_false_alarm(void **state) {
+    (void)state;
+    checked = true;
+    check_regions(host.arch, host.isa, make_in_range, property_cases(18));
+    check_regions(host.arch, host.isa, make_transpose, property_cases(6));
+    checked = false;
+}
+
 static void equal_regions_share_a_function(void **state) {
     (void)state;
     Random random = {1};
@@ -357,6 +372,7 @@ int main(void) {
         cmocka_unit_test(transposes_match_the_interpreter),
         cmocka_unit_test(functions_match_libm),
         cmocka_unit_test(other_instruction_sets_compile_and_match_where_they_run),
+        cmocka_unit_test(checked_regions_raise_no_false_alarm),
         cmocka_unit_test(equal_regions_share_a_function),
     };
     setenv("NPUTUNE_AGENT", BINARY_DIR "/nputune-agent", 0);

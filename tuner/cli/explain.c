@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "kernels/checked.h"
 #include "kernels/poly/statements.h"
 #include "kernels/sample.h"
 #include "results/json.h"
@@ -117,7 +118,7 @@ static void describe_cost(const Space *space, const Config *config, Text *text) 
 
 static bool describe_code(const Space *space, const Config *config, Text *text, Error *error) {
     Sample sample;
-    Build build = {0};
+    Build build = {.checked = checked_is_marked(space->hardware)};
     Bindings bindings = {0};
     for (int i = 0; i < OPERAND_COUNT; i++)
         bindings.tensors[i].buffer =
@@ -264,6 +265,7 @@ static const Option explain_options[] = {
     {"stage", "STAGE", "what to show", stage_names, .required = true},
     {"op", "NAME", "only what serves this row or node (not for the stage graph)"},
     {"table", "FILE", "take times and configurations from this table or folder"},
+    {"checked", NULL, "build slow kernels that assert bounds, ranges and int32 sums"},
     {"device", "DEV", "the device to plan for (default: cpu)"},
     {"hw", "HW", "plan for this description, and open no device"},
     {"threads", "N", "for each kernel (default: the table's, or all the cores)"},

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "kernels/checked.h"
 #include "results/json.h"
 #include "tuner/passes/manager.h"
 
@@ -77,6 +78,15 @@ static bool adopt_tuned_hardware(Planning *planning, const char *path, Error *er
     return true;
 }
 
+/* A checked run takes a table of either kind. */
+static bool choose_checks(Planning *planning, const Arguments *arguments) {
+    if (option_given(arguments, "checked")) {
+        checked_mark(&planning->hardware);
+        checked_mark(&planning->table.hardware);
+    }
+    return true;
+}
+
 static bool choose_threads(Planning *planning, Error *error) {
     int cores = planning->hardware.cpu.cores, *threads = &planning->options.threads;
     *threads = *threads ? *threads : cores;
@@ -101,6 +111,7 @@ bool planning_open(Planning *planning, const Arguments *arguments, const char *h
            option_int(arguments, "threads", 1, PROGRAM_MAX_THREADS, &options->threads, error) &&
            (!table || load_table(planning, table, error)) &&
            find_hardware(planning, arguments, hardware, error) &&
+           choose_checks(planning, arguments) &&
            (!table || adopt_tuned_hardware(planning, table, error)) &&
            choose_threads(planning, error);
 }

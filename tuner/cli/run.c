@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "kernels/checked.h"
 #include "results/json.h"
 #include "tuner/cli/planning.h"
 #include "tuner/passes/passes.h"
@@ -211,6 +212,7 @@ static void print_json(const Running *job) {
     cJSON_AddStringToObject(json, "source", source_name(source));
     if (source == SOURCE_EMULATED)
         cJSON_AddStringToObject(json, "note", emulated_note);
+    cJSON_AddBoolToObject(json, "checked", network->build.checked);
     cJSON_AddNumberToObject(json, "threads", job->planning.options.threads);
     cJSON_AddNumberToObject(json, "arena_bytes", (double)network->arena_bytes);
     cJSON_AddNumberToObject(json, "table_misses", job->miss_count);
@@ -242,6 +244,8 @@ static void print_text(const Running *job) {
            device->deterministic ? 1 : job->options.repeat, job->planning.options.threads);
     if (device->source == SOURCE_EMULATED)
         puts(emulated_note);
+    if (network->build.checked)
+        puts(checked_note);
 }
 
 static bool execute(Running *job, Error *error) {
@@ -263,6 +267,8 @@ static bool execute(Running *job, Error *error) {
 static bool run_model(const Arguments *arguments, Error *error) {
     Running job = {arguments, arguments->operands[0],
                    .options = {.warm_up = 2, .repeat = 10, .time_steps = true}};
+    if (option_given(arguments, "checked"))
+        job.options = (RunOptions){.repeat = 1, .time_steps = true};
     mallopt(M_MMAP_THRESHOLD, MAPPED_FROM_BYTES); /* so that freed weights return to the system */
     bool ok = execute(&job, error);
     if (ok)
@@ -281,6 +287,7 @@ static bool run_model(const Arguments *arguments, Error *error) {
 static const Option run_options[] = {
     {"table", "FILE", "a tuned table or its folder (default: the cost model's picks)"},
     {"strict", NULL, "fail if the table lacks a layer"},
+    {"checked", NULL, "build slow kernels that assert bounds, ranges and int32 sums"},
     {"device", "DEV", "where to run (default: cpu, or dma-sim for a dma-npu)"},
     {"hw", "HW", "the chip that dma-sim simulates (default: the table's, or npu-256)"},
     {"threads", "N", "for each kernel (default: the table's, or all the device's cores)"},

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "kernels/checked.h"
 #include "kernels/trial.h"
 #include "results/json.h"
 #include "results/table.h"
@@ -61,6 +62,10 @@ static bool open_device(const Arguments *arguments, Retiming *job, Error *error)
     job->device = device_open_for(option_text(arguments, "device", usual), chip, error);
     if (!job->device)
         return false;
+    if (option_given(arguments, "checked")) {
+        checked_mark(&job->table.hardware);
+        checked_mark(&job->device->hardware);
+    }
     const char *tuned = job->table.hardware.identity, *here = job->device->hardware.identity;
     return strcmp(tuned, here) == 0 || fail_input(error, "%s: tuned for '%s', not for '%s'",
                                                   arguments->operands[0], tuned, here);
@@ -152,6 +157,7 @@ static void print_json(const Retiming *job) {
     cJSON_AddStringToObject(json, "source", source_name(job->device->source));
     if (job->device->source == SOURCE_EMULATED)
         cJSON_AddStringToObject(json, "note", emulated_note);
+    cJSON_AddBoolToObject(json, "checked", checked_is_marked(&job->table.hardware));
     cJSON_AddNumberToObject(json, "total_us", round_for_output(total_us(job)));
     cJSON *entries = cJSON_AddArrayToObject(json, "entries");
     for (int i = 0; i < job->table.entry_count; i++)
@@ -172,6 +178,8 @@ static void print_text(const Retiming *job) {
            source_name(job->device->source));
     if (job->device->source == SOURCE_EMULATED)
         puts(emulated_note);
+    if (checked_is_marked(&job->table.hardware))
+        puts(checked_note);
 }
 
 static bool run_time(const Arguments *arguments, Error *error) {
@@ -204,6 +212,7 @@ const Command time_command = {
             {"device", "DEV", "where to run (default: cpu, or dma-sim for a dma-npu's table)"},
             {"op", "NAME", "only the entry that serves this row or node", .repeatable = true},
             {"seconds", "SECONDS", "of timed runs for each entry (default: 0.1)"},
+            {"checked", NULL, "build slow kernels that assert bounds, ranges and int32 sums"},
             {"hot", NULL, "time a hot loop, not the caches that a layer meets in its network"},
             {0},
         },

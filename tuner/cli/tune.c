@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "kernels/checked.h"
 #include "results/html/document.h"
 #include "results/report.h"
 #include "tuner/cli/command.h"
@@ -178,6 +179,10 @@ static bool plan_tasks(TuneRun *run, Error *error) {
 
 static bool open_store(TuneRun *run, Error *error) {
     TuneOptions *options = &run->options;
+    if (option_given(run->arguments, "checked")) {
+        checked_mark(&run->hardware);
+        log_note("%s", checked_note);
+    }
     Source source = options->device ? options->device->source : SOURCE_PREDICTED;
     options->store = store_open(run->folder, &run->hardware, source, error);
     return options->store &&
@@ -276,6 +281,7 @@ static const Option tune_options[] = {
     {"strategy", "NAME", "how candidates are chosen (default: bayes)", strategy_names},
     {"threads", "N", "the threads that a kernel may use (default: all the device's cores)"},
     {"seed", "N", "for random choices and test data (default: 0)"},
+    {"checked", NULL, "build slow kernels that assert bounds, ranges and int32 sums"},
     {"no-feedback-cache", NULL, "neither use nor update what earlier runs learnt about this chip"},
     {"precision", "TYPE", "tune fp32 operators in this type, as an NPU needs", precision_names},
     {"shape", "INPUT=1x3x640x640", "the shape of a model's input", .repeatable = true},

@@ -104,7 +104,8 @@ static int lower_linear(Builder *builder) {
             moved[count++] = neighbours_of(builder, i, sampling_of(builder, i));
     for (int corner = 0; corner < 1 << count; corner++) {
         for (int i = 0; i < count; i++)
-            positions[moved[i].dimension] = (Position){.index = moved[i].indices[corner >> i & 1]};
+            positions[moved[i].dimension] =
+                (Position){.index = moved[i].indices[corner >> i & 1], .clamps = true};
         corners[corner] = as_real(builder, load_at(builder, 0, positions, 0));
     }
     for (int i = count - 1; i >= 0; i--)

@@ -96,3 +96,6 @@ bool builder_leave_npu(Builder *builder, ValueId value);
 
 /* The channels of a dense step's operand. */
 int dense_channels(const Op *op, DenseSlot slot);
+
+/* names.c: names steps after their nodes, and temporaries after their values. */
+void builder_name_parts(Builder *builder);

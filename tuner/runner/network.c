@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "kernels/checked.h"
 #include "tuner/runner/arena.h"
 #include "tuner/runner/builder.h"
 
@@ -227,11 +228,14 @@ static bool add_steps(Builder *builder, const Tensor *inputs) {
 /* Makes the network afresh. Code that the sources have already is not added again. */
 static bool walk_plan(Builder *builder, const Tensor *inputs) {
     network_free(builder->network);
+    builder->network->build.checked = checked_is_marked(builder->hardware);
     builder->program = &builder->network->build.program;
     builder->program->threads = builder->plan->threads;
     builder->step = NULL;
     builder->places = xcalloc((size_t)builder->graph->value_count + 1, sizeof(Place));
     bool ok = add_steps(builder, inputs);
+    if (ok && builder->network->build.checked)
+        builder_name_parts(builder);
     free(builder->places);
     return ok;
 }
@@ -246,7 +250,9 @@ static bool compile_and_pack(Builder *builder, const Tensor *inputs) {
     if (drafted && !walk_plan(builder, inputs))
         return false;
     builder_link(builder);
-    builder->network->arena_bytes = builder->plan->unshared ? 0 : arena_plan(builder->program);
+    if (!builder->network->build
+             .checked) /* where each tensor has a buffer, and so bounds, of its own */
+        builder->network->arena_bytes = builder->plan->unshared ? 0 : arena_plan(builder->program);
     return true;
 }
 

@@ -88,8 +88,10 @@ static void compile_one(void *context, int index) {
 bool builder_compile(Builder *builder) {
     Compilation *jobs = xcalloc(MAX_MODULES, sizeof *jobs);
     for (int i = 0; i < builder->module_count; i++)
-        jobs[i] =
-            (Compilation){{.source = builder->sources[i], .frugal = true}, &builder->hardware->cpu};
+        jobs[i] = (Compilation){{.source = builder->sources[i],
+                                 .frugal = true,
+                                 .checked = builder->network->build.checked},
+                                &builder->hardware->cpu};
     parallel_for(builder->module_count, compile_one, jobs);
     bool ok = true;
     for (int i = 0; i < builder->module_count; i++) {

@@ -6,7 +6,7 @@
 
 /* These loads and multiplies are volatile to keep their order: a compiler that moves them spills.
  */
-#define LOAD_WORDS(x, from) __asm__ volatile("ldr %q0, %1" : "=w"(x) : "m"(*(const vi *)(from)))
+#define LOAD_WORDS(x, from) __asm__ volatile("ldr %q0, %1" : "=w"(x) : "m"(READ(vi, from)))
 #define MAC_FLOAT(sum, w, x, lane)                                                                 \
     __asm__ volatile("fmla %0.4s, %1.4s, %2.s[" #lane "]" : "+w"(sum) : "w"(w), "w"(x))
 #define MAC_QUAD(sum, w, x, lane)                                                                  \
@@ -18,7 +18,7 @@
 
 /* Eight sums of halves to a register, each four of which widen into a vector of fp32 sums. */
 #define LOAD_FOUR_HALVES(w, from)                                                                  \
-    __asm__ volatile("ldr %d0, %1" : "=w"(w) : "m"(*(const half_vs *)(from)))
+    __asm__ volatile("ldr %d0, %1" : "=w"(w) : "m"(READ(half_vs, from)))
 #define MAC_HALF(sum, w, x, lane)                                                                  \
     __asm__ volatile("fmla %0.8h, %1.8h, %2.h[" #lane "]" : "+w"(sum) : "w"(w), "x"(x))
 #define WIDEN(code, wide, sum)                                                                     \
@@ -32,7 +32,11 @@
 
 #define MAC_LANES(sum, w, x) ((sum) = multiply_add((vf)(w), (vf)(x), sum))
 
+#ifdef CHECKED /* the calls of its checks would overwrite the register */
+#define IN_REGISTER(number)
+#else
 #define IN_REGISTER(number) __asm__("v" #number)
+#endif
 #define QUAD_FLIP 0
 
 INLINE vf multiply_add(vf a, vf b, vf c) {
@@ -110,7 +114,7 @@ INLINE vb look_up(vb x, const signed char *table) {
     for (int i = 0; i < 4; i++, index -= 64)
         __asm__("ld1 {v28.16b-v31.16b}, [%2]; tbx %0.16b, {v28.16b-v31.16b}, %1.16b"
                 : "+w"(result)
-                : "w"(index), "r"(table + 64 * i)
+                : "w"(index), "r"(TOUCH(table + 64 * i, 64, 0))
                 : "v28", "v29", "v30", "v31");
     return result;
 }

@@ -4,6 +4,12 @@
 #define EXPORT __attribute__((visibility("default")))
 #define ROLLED _Pragma("GCC unroll 1")
 
+/* An operand that assembly reads from memory. */
+#ifndef CHECKED
+#define TOUCH(address, size, write) (address)
+#endif
+#define READ(type, from) (*(const type *)TOUCH(from, sizeof(type), 0))
+
 typedef float vf VECTOR(4 * LANES);
 typedef int vi VECTOR(4 * LANES);
 typedef short vs VECTOR(4 * LANES);

@@ -6,9 +6,8 @@
 /* One step's input for one pixel, and its product with a vector of weights. Volatile keeps them in
  * the order written, which needs the fewest registers. */
 #define LOAD_WORDS(x, from)                                                                        \
-    __asm__ volatile("vbroadcastss %1, %0" : "=v"(x) : "m"(*(const word *)(from)))
-#define LOAD_WEIGHTS(w, from)                                                                      \
-    __asm__ volatile("vmovups %1, %0" : "=v"(w) : "m"(*(const vi *)(from)))
+    __asm__ volatile("vbroadcastss %1, %0" : "=v"(x) : "m"(READ(word, from)))
+#define LOAD_WEIGHTS(w, from) __asm__ volatile("vmovups %1, %0" : "=v"(w) : "m"(READ(vi, from)))
 #define MAC_FLOAT(sum, w, x, lane)                                                                 \
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(w), "v"(x))
 #define MAC_QUAD(sum, w, x, lane)                                                                  \
@@ -25,7 +24,9 @@
 
 #define MAC_LANES(sum, w, x) MAC_FLOAT(sum, w, x, 0)
 
-#if LANES == 8
+#ifdef CHECKED /* the calls of its checks would overwrite the register */
+#define IN_REGISTER(number)
+#elif LANES == 8
 #define IN_REGISTER(number) __asm__("ymm" #number)
 #else
 #define IN_REGISTER(number) __asm__("zmm" #number)
@@ -61,7 +62,7 @@ INLINE vi round_to_ints(vf x) {
 
 INLINE vf load_halves(const void *from) {
     vf result;
-    __asm__("vcvtph2ps %1, %0" : "=v"(result) : "m"(*(const half_vs *)from));
+    __asm__("vcvtph2ps %1, %0" : "=v"(result) : "m"(READ(half_vs, from)));
     return result;
 }
 
@@ -73,13 +74,13 @@ INLINE half_vs to_halves(vf x) {
 
 INLINE vi load_bytes(const void *from) {
     vi result;
-    __asm__("vpmovsxbd %1, %0" : "=v"(result) : "m"(*(const quarter_vb *)from));
+    __asm__("vpmovsxbd %1, %0" : "=v"(result) : "m"(READ(quarter_vb, from)));
     return result;
 }
 
 INLINE vs load_bytes_as_shorts(const void *from) {
     vs result;
-    __asm__("vpmovsxbw %1, %0" : "=v"(result) : "m"(*(const half_vb *)from));
+    __asm__("vpmovsxbw %1, %0" : "=v"(result) : "m"(READ(half_vb, from)));
     return result;
 }
 
@@ -116,9 +117,9 @@ INLINE vb look_up(vb x, const signed char *table) {
     for (int i = 0; i < 16; i++) {
         const row_bytes *row = (const row_bytes *)table + i % 2 * 8 + i / 2;
 #if LANES == 8
-        __asm__ volatile("vbroadcasti128 %1, %0" : "=v"(entries) : "m"(*row));
+        __asm__ volatile("vbroadcasti128 %1, %0" : "=v"(entries) : "m"(READ(row_bytes, row)));
 #else
-        __asm__ volatile("vbroadcasti32x4 %1, %0" : "=v"(entries) : "m"(*row));
+        __asm__ volatile("vbroadcasti32x4 %1, %0" : "=v"(entries) : "m"(READ(row_bytes, row)));
 #endif
         BINARY("vpshufb", entries, entries, index[i % 2]);
         BINARY("vpsubsb", index[i % 2], index[i % 2], sixteen);

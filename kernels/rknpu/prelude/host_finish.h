@@ -109,6 +109,9 @@ INLINE void finish_bytes_as(int table, int sum, const Scalars *restrict scalars,
 /* The whole table stays in registers. Each quarter gives 0 for the indices of the others. */
 INLINE void look_up_run(const Scalars *scalars, const char *source, char *target, long bytes) {
     const signed char *table = scalars->table;
+#ifdef CHECKED
+    TOUCH(table, 256, 0), TOUCH(source, bytes, 0), TOUCH(target, bytes, 1);
+#endif
     __asm__ volatile("ld1 {v16.16b-v19.16b}, [%3], 64; ld1 {v20.16b-v23.16b}, [%3], 64\n"
                      "ld1 {v24.16b-v27.16b}, [%3], 64; ld1 {v28.16b-v31.16b}, [%3]\n"
                      "movi v4.16b, 128; movi v5.16b, 192; movi v6.16b, 64\n"
@@ -228,6 +231,10 @@ INLINE void finish_halves_as(int activation, HalfRun run) {
             y += load_halves(run.residual + 2 * i);
             y = run.residual_relu ? relu(y) : y;
         }
+#ifdef CHECKED
+        for (long lane = 0; lane < min(LANES, run.count - i); lane++)
+            checked_half(y[lane], run.target + 2 * (i + lane));
+#endif
         half_vs halves = to_halves(y);
         store_within(run.target + 2 * i, &halves, sizeof halves, 2 * (run.count - i));
     }

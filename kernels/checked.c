@@ -1,0 +1,141 @@
+#include "kernels/checked.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "kernels/cpu/prelude.h"
+#include "kernels/cpu/prelude/sum_shape.h"
+
+enum { LEVEL_SPAN = 255 }; /* the most by which an int8 value differs from a zero point */
+
+static const char mark[] = "checked kernels on ";
+
+const char checked_note[] =
+    "These kernels are checked, and so slow: do not compare their times with ordinary ones.";
+
+bool checked_is_marked(const Hardware *hardware) {
+    return strncmp(hardware->identity, mark, sizeof mark - 1) == 0;
+}
+
+void checked_mark(Hardware *hardware) {
+    if (checked_is_marked(hardware))
+        return;
+    char *identity = xprintf("%s%s", mark, hardware->identity);
+    snprintf(hardware->identity, sizeof hardware->identity, "%s", identity);
+    free(identity);
+}
+
+static bool check_quantisation(const Op *op, const OpConstants *constants, Error *error) {
+    const struct {
+        const char *name;
+        int level;
+    } levels[] = {{"the input's zero point", constants->input.zero_point},
+                  {"the result's zero point", constants->linear.zero_point},
+                  {"the residual's zero point", op->residual ? constants->residual.zero_point : 0},
+                  {"the output's zero point", op->residual ? constants->output.zero_point : 0},
+                  {"the lowest level", constants->q_min},
+                  {"the highest level", constants->q_max}};
+    for (int i = 0; i < COUNT_OF(levels); i++)
+        if (levels[i].level < INT8_MIN || levels[i].level > INT8_MAX)
+            return fail_work(error, "assertion failed: range: %s, %d, is outside [-128, 127]",
+                             levels[i].name, levels[i].level);
+    for (int k = 0; k < op->out_c; k++)
+        if (!isfinite(op_gain(constants, k)))
+            return fail_work(error, "assertion failed: range: channel %d is scaled by %g", k,
+                             (double)op_gain(constants, k));
+    return true;
+}
+
+static SumChannel channel_of(const Op *op, const OpConstants *constants, int k) {
+    return (SumChannel){((const int32_t *)constants->bias)[k],
+                        op->asymmetric_weights ? constants->weight_zero_points[k] : 0};
+}
+
+static bool can_overflow(const Op *op, const OpConstants *constants) {
+    const int8_t *weights = constants->weights;
+    int64_t reduction = op_reduction(op);
+    for (int k = 0; k < op->out_c; k++) {
+        SumChannel channel = channel_of(op, constants, k);
+        int64_t total = op->const_b ? 0 : reduction * LEVEL_SPAN;
+        for (int64_t i = 0; op->const_b && i < reduction; i++)
+            total += labs(weights[k * reduction + i] - channel.weight_zero);
+        if (total * LEVEL_SPAN + labs(channel.bias) > INT32_MAX)
+            return true;
+    }
+    return false;
+}
+
+static Blob *describe_sums(const Op *op, const OpConstants *constants, TensorPitches input,
+                           Error *error) {
+    Blob *blob = blob_new(sizeof(SumShape) + (size_t)op->out_c * sizeof(SumChannel), error);
+    if (!blob)
+        return NULL;
+    SumShape *shape = blob->data;
+    *shape = (SumShape){.batch = op->batch,
+                        .in_h = op->in_h,
+                        .in_w = op->in_w,
+                        .out_h = op_out_h(op),
+                        .out_w = op_out_w(op),
+                        .out_c = op->out_c,
+                        .kh = op->kh,
+                        .kw = op->kw,
+                        .depth = op->in_c / op->groups,
+                        .group_outputs = op->out_c / op->groups,
+                        .stride_h = op->stride_h,
+                        .stride_w = op->stride_w,
+                        .dilation_h = op->dilation_h,
+                        .dilation_w = op->dilation_w,
+                        .pad_t = op->pad_t,
+                        .pad_l = op->pad_l,
+                        .input_zero = constants->input.zero_point,
+                        .image_pixels = input.image_pixels,
+                        .image_pitch = input.image,
+                        .pixel_pitch = input.pixel,
+                        .surface_pitch = input.surface,
+                        .weight_image_pitch = op->const_b ? 0 : op_reduction(op) * op->out_c,
+                        .weight_channel_pitch = op->const_b ? op_reduction(op) : 1,
+                        .weight_pitch = op->const_b ? 1 : op->out_c};
+    for (int k = 0; k < op->out_c; k++)
+        ((SumChannel *)(shape + 1))[k] = channel_of(op, constants, k);
+    return blob;
+}
+
+bool checked_add_sums(const Space *space, const OpConstants *constants, const Bindings *bindings,
+                      TensorPitches input, TensorPitches output, Build *build, Error *error) {
+    const Op *op = &space->op;
+    if (!build->checked || op->dtype != DTYPE_INT8)
+        return true;
+    if (!check_quantisation(op, constants, error))
+        return false;
+    if (!can_overflow(op, constants))
+        return true;
+    BufferRef arguments[] = {{0},
+                             bindings->tensors[OPERAND_INPUT],
+                             bindings->tensors[OPERAND_B],
+                             bindings->tensors[OPERAND_OUTPUT]};
+    if (!cpu_add_constant(build, "sum_shape", describe_sums(op, constants, input, error),
+                          &arguments[0]) ||
+        (op->const_b &&
+         !cpu_add_constant(build, "plain_weights",
+                           blob_copy(constants->weights, (size_t)op_weight_elements(op), error),
+                           &arguments[2])))
+        return false;
+    cpu_start_source(build, space->hardware->cpu.isa);
+    Program *program = &build->program;
+    int step = program_add_call(
+        program, "checked_sums",
+        &(CpuCall){.symbol = "checked_sums",
+                   .arguments = arguments,
+                   .argument_count = COUNT_OF(arguments),
+                   .sizes = {output.image_pixels, output.image, output.pixel, output.surface},
+                   .parts = op->out_c});
+    BufferRef read = arguments[1];
+    if (space->hardware->target == TARGET_RKNPU)
+        program_add_read(program, step,
+                         (BufferRange){read.buffer, read.offset,
+                                       program->buffers[read.buffer].size - read.offset});
+    return true;
+}

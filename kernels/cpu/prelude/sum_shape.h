@@ -1,0 +1,13 @@
+/* What the check of an int8 layer's sums knows of it. A SumChannel for each output follows. */
+typedef struct {
+    long batch, in_h, in_w, out_h, out_w, out_c, kh, kw;
+    long depth, group_outputs; /* channels of one group */
+    long stride_h, stride_w, dilation_h, dilation_w, pad_t, pad_l;
+    long input_zero;
+    long image_pixels, image_pitch, pixel_pitch, surface_pitch; /* a surface has 16 channels */
+    long weight_image_pitch, weight_channel_pitch, weight_pitch;
+} SumShape;
+
+typedef struct {
+    long bias, weight_zero;
+} SumChannel;

@@ -1,0 +1,210 @@
+/* Faults planted in checked kernels, and the messages that they give. */
+#include "base/memory.h"
+#include "kernels/checked.h"
+#include "kernels/cpu/generator.h"
+#include "kernels/loop/region.h"
+#include "kernels/rknpu/generator.h"
+#include "kernels/trial.h"
+#include "tests/kernels/random_cases.h"
+#include "tests/support/support.h"
+
+static Device *cpu, *npu;
+
+/* Takes SAMPLE, and leaves the kernel in BUILD. */
+static Candidate build_layer(const Space *space, const Sample *sample, TrialData **data,
+                             Build *build) {
+    Error error;
+    Candidate candidate;
+    Config config = space->generator->default_config(space);
+    *data = trial_data_of_sample(space, sample, &error);
+    assert_ok(*data && trial_build(*data, &config, build, &candidate, &error), error);
+    return candidate;
+}
+
+static Timing time_once(Device *device, const Candidate *candidate) {
+    Error error;
+    Timing timing;
+    TimingOptions options = {.min_runs = 1, .max_runs = 1, .deadline_s = 60};
+    assert_ok(device->time(device, candidate, 1, &options, &timing, &error), error);
+    return timing;
+}
+
+/* Each may be NULL. */
+typedef struct {
+    void (*in_sample)(Sample *sample);
+    void (*in_program)(Program *program);
+} Fault;
+
+static Timing run_layer(Device *device, Op op, Fault fault) {
+    Error error;
+    Space space;
+    Sample sample;
+    TrialData *data;
+    Build build = {0};
+    const Generator *generator = device == cpu ? &cpu_generator : &rknpu_generator;
+    assert_ok(space_open(&space, generator, &device->hardware, &op, 1, &error) &&
+                  sample_draw(&op, 1, &sample, &error),
+              error);
+    if (fault.in_sample)
+        fault.in_sample(&sample);
+    Candidate candidate = build_layer(&space, &sample, &data, &build);
+    if (fault.in_program)
+        fault.in_program(&build.program);
+    Timing timing = time_once(device, &candidate);
+    build_free(&build);
+    trial_data_free(data);
+    space_close(&space);
+    return timing;
+}
+
+static void shift_input(Program *program) {
+    program->steps[0].call.arguments[0].offset = 512;
+}
+
+static void shift_output(Program *program) {
+    program->steps[0].call.arguments[3].offset = 4;
+}
+
+static void accesses_past_a_tensor_are_caught(void **state) {
+    (void)state;
+    Op op = op_matmul(DTYPE_FP32, 8, 64, 5);
+    Timing timing = run_layer(cpu, op, (Fault){.in_program = shift_input});
+    assert_contains(timing.detail, "step 'matmul_");
+    assert_contains(timing.detail, "assertion failed: bounds: read of");
+    assert_contains(timing.detail, "of 'input', which has 2048 bytes");
+    timing = run_layer(cpu, op, (Fault){.in_program = shift_output});
+    assert_contains(timing.detail, "assertion failed: bounds: write of");
+    assert_contains(timing.detail, "of 'output', which has 160 bytes");
+}
+
+/* Every sum of channel 17 in a 32-channel pointwise layer becomes BIAS + 32 * 2 * 3. */
+static void plant_sum(Sample *sample, int32_t bias) {
+    sample->constants.input.zero_point = 1;
+    memset(sample->input->data, 3, sample->input->size);
+    memset(sample->weights->data, 3, sample->weights->size);
+    ((int32_t *)sample->bias->data)[17] = bias;
+}
+
+static void plant_greatest_sum(Sample *sample) {
+    plant_sum(sample, INT32_MAX - 192);
+}
+
+static void plant_overflow(Sample *sample) {
+    plant_sum(sample, INT32_MAX - 191);
+}
+
+static void a_sum_past_int32_is_caught_and_the_greatest_is_not(void **state) {
+    (void)state;
+    Op op = op_conv2d(DTYPE_INT8, 32, 3, 3, 32, 1, 1);
+    const char *message =
+        "int32 overflow: sum 2147483648 is outside [-2147483648, 2147483647], at offset ";
+    Timing timing = run_layer(cpu, op, (Fault){plant_overflow});
+    assert_contains(timing.detail, message);
+    assert_contains(timing.detail, "offset 17 of 'output'");
+    timing = run_layer(npu, op, (Fault){plant_overflow});
+    assert_contains(timing.detail, message);
+    assert_contains(timing.detail, "offset 145 of 'output'");
+    assert_string_equal(run_layer(cpu, op, (Fault){plant_greatest_sum}).detail, "");
+}
+
+static void plant_large_bias(Sample *sample) {
+    ((float *)sample->bias->data)[2] = 1e6F;
+}
+
+static void a_result_past_fp16_is_caught(void **state) {
+    (void)state;
+    Timing timing = run_layer(cpu, op_matmul(DTYPE_FP16, 1, 8, 5), (Fault){plant_large_bias});
+    assert_contains(timing.detail, "range: fp16 value ");
+    assert_contains(timing.detail, "at offset 4 of 'output'");
+}
+
+static void the_npus_cpu_steps_raise_no_false_alarm(void **state) {
+    (void)state;
+    Op op = op_conv2d(DTYPE_INT8, 20, 5, 7, 24, 3, 3);
+    op.activation = ACTIVATION_SILU;
+    op.residual = true;
+    assert_string_equal(run_layer(npu, op, (Fault){0}).detail, "");
+    op.dtype = DTYPE_FP16;
+    assert_string_equal(run_layer(npu, op, (Fault){0}).detail, "");
+}
+
+/* Runs result[0] = table[(int8)VALUE], by a conversion of that KIND, for a table of 4 floats. */
+static Error look_up(ExpressionKind kind, float value) {
+    Error error = {0};
+    Build build = {.checked = true};
+    Blob *content = blob_copy((float[4]){value}, 16, &error);
+    BufferRef arguments[] = {
+        {program_add_buffer(&build.program, "table", BUFFER_INPUT, 16, content)},
+        {program_add_buffer(&build.program, "result", BUFFER_OUTPUT, 4, NULL)}};
+    blob_release(content);
+    Region region = {.argument_count = 2};
+    int real = region_add(&region, (Expression){EXPRESSION_LOAD, SCALAR_FLOAT});
+    Position position = {.index = region_add(&region, (Expression){kind, SCALAR_INT8, {real}}),
+                         .size = 4,
+                         .stride = 1};
+    int found = region_add(&region, (Expression){EXPRESSION_LOAD, SCALAR_FLOAT,
+                                                 .access = {0, SCALAR_FLOAT, &position, 1}});
+    *ARRAY_PUSH(region.stores, region.store_count) = (RegionStore){found, {1, SCALAR_FLOAT}};
+    assert_ok(region_emit(&region, &cpu->hardware.cpu, 1, arguments, "gather", &build, &error) &&
+                  build_compile(&build, &cpu->hardware.cpu, &error),
+              error);
+    RunResult result = {0};
+    cpu->run(cpu, &build.program, &(RunOptions){.repeat = 1}, &result, &error);
+    run_result_free(&result);
+    region_free(&region);
+    build_free(&build);
+    return error;
+}
+
+static void indices_and_conversions_out_of_range_are_caught(void **state) {
+    (void)state;
+    assert_string_equal(look_up(EXPRESSION_CAST, -4.5F).message, "");
+    assert_contains(look_up(EXPRESSION_CAST, 4).message,
+                    "step 'gather': assertion failed: range: index 4 is outside [-4, 3], at offset "
+                    "0 of 'table'");
+    assert_contains(look_up(EXPRESSION_CAST, 128).message,
+                    "range: value cast to an integer 128 is outside [-128, 127]");
+    assert_contains(look_up(EXPRESSION_SATURATE, NAN).message, "range: quantised value nan");
+}
+
+static void the_mark_makes_another_identity_once(void **state) {
+    (void)state;
+    Hardware plain = made_up_cpu(ISA_PORTABLE), once = plain;
+    checked_mark(&once);
+    Hardware twice = once;
+    checked_mark(&twice);
+    assert_false(checked_is_marked(&plain));
+    assert_string_not_equal(plain.identity, once.identity);
+    assert_string_equal(once.identity, twice.identity);
+}
+
+static int open_devices(void **state) {
+    (void)state;
+    Error error;
+    cpu = device_open("cpu", &error);
+    npu = device_open("rknpu-emu", &error);
+    assert_ok(cpu && npu, error);
+    checked_mark(&cpu->hardware);
+    checked_mark(&npu->hardware);
+    return 0;
+}
+
+static int close_devices(void **state) {
+    (void)state;
+    npu->close(npu);
+    cpu->close(cpu);
+    return 0;
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(accesses_past_a_tensor_are_caught),
+        cmocka_unit_test(a_sum_past_int32_is_caught_and_the_greatest_is_not),
+        cmocka_unit_test(a_result_past_fp16_is_caught),
+        cmocka_unit_test(the_npus_cpu_steps_raise_no_false_alarm),
+        cmocka_unit_test(indices_and_conversions_out_of_range_are_caught),
+        cmocka_unit_test(the_mark_makes_another_identity_once),
+    };
+    setenv("NPUTUNE_AGENT", BINARY_DIR "/nputune-agent", 0);
+    return cmocka_run_group_tests(tests, open_devices, close_devices);
+}
