@@ -162,7 +162,7 @@ static bool read_section(const cJSON *json, const HardwareSection *section, Hard
     const cJSON *object = cJSON_GetObjectItem(json, section->name);
     if (!object && section->optional >> hardware->target & 1)
         return true;
-    if (!cJSON_IsObject(object))
+    if (!object || !cJSON_IsObject(object))
         return fail_input(error, "field '%s' must be an object", section->name);
     return (check_keys(object, section->fields, NULL, error) &&
             fields_read(section->fields, object, (char *)hardware + section->offset, error)) ||
