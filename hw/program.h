@@ -60,8 +60,8 @@ typedef struct {
     int64_t sizes[STEP_MAX_SIZES];
     size_t scratch_bytes;
     int parts;
-    bool drives_npu;     /* it runs a dma-npu in one part, and its SCRATCH is that chip's Npu */
     double estimated_us; /* on the chip's own CPU: how far it advances an emulated clock */
+    bool drives_npu;     /* it runs a dma-npu in one part, and its SCRATCH is that chip's Npu */
 } CpuCall;
 
 /* Both count the 64-bit words of the job's command buffer. WORDS includes the trailer. */
