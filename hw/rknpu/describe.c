@@ -136,17 +136,22 @@ static bool is_table_entry(uint64_t word) {
     return word_offset(word) == DPU_LUT_ACCESS_DATA;
 }
 
+int rknpu_word_describe(const uint64_t *words, int count, int index, Text *text) {
+    text_printf(text, "%4d  ", index);
+    if (words[index] == 0)
+        text_printf(text, "nothing");
+    else if (words[index] == RKNPU_MARKER)
+        text_printf(text, "marker");
+    else
+        describe_write(words[index], text);
+    while (index + 1 < count && is_table_entry(words[index]) && is_table_entry(words[index + 1]))
+        text_printf(text, " %d", (int16_t)rknpu_word_value(words[++index]));
+    return index + 1;
+}
+
 void rknpu_words_describe(const uint64_t *words, int count, Text *text) {
-    for (int i = 0; i < count; i++) {
-        text_printf(text, "%4d  ", i);
-        if (words[i] == 0)
-            text_printf(text, "nothing");
-        else if (words[i] == RKNPU_MARKER)
-            text_printf(text, "marker");
-        else
-            describe_write(words[i], text);
-        while (i + 1 < count && is_table_entry(words[i]) && is_table_entry(words[i + 1]))
-            text_printf(text, " %d", (int16_t)rknpu_word_value(words[++i]));
+    for (int i = 0; i < count;) {
+        i = rknpu_word_describe(words, count, i, text);
         text_printf(text, "\n");
     }
 }

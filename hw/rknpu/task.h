@@ -114,3 +114,6 @@ int rknpu_words_patch(uint64_t *words, int count, int offset, uint32_t value);
 /* Appends a line for each word: block, register, value and its non-zero fields. A table's entries
  * share one line. */
 void rknpu_words_describe(const uint64_t *words, int count, Text *text);
+
+/* The same for the line that starts at word INDEX, without its end. Returns the next line's. */
+int rknpu_word_describe(const uint64_t *words, int count, int index, Text *text);

@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "kernels/checked.h"
+#include "kernels/cpu/describe.h"
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/prelude.h"
 #include "kernels/cpu/space.h"
@@ -156,4 +157,6 @@ const Generator cpu_generator = {
     .default_config = cpu_default_config,
     .emit = emit,
     .tolerance = tolerance,
+    .unlisted = cpu_unlisted,
+    .describe = cpu_describe,
 };

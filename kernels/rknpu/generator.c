@@ -2,6 +2,7 @@
 
 #include "kernels/checked.h"
 #include "kernels/rknpu/data.h"
+#include "kernels/rknpu/describe.h"
 #include "kernels/rknpu/emitter.h"
 #include "kernels/rknpu/space.h"
 
@@ -181,4 +182,6 @@ const Generator rknpu_generator = {
     .arrange = rknpu_arrange,
     .reference = rknpu_reference,
     .tolerance = rknpu_tolerance,
+    .unlisted = rknpu_unlisted,
+    .describe = rknpu_describe,
 };
