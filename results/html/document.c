@@ -7,13 +7,14 @@
 #include "results/html/findings.h"
 
 static Section *const sections[] = {
-    section_summary, section_overview, section_layers, section_plan,
+    section_summary, section_overview, section_layers, section_timelines, section_plan,
     section_ranking, section_counters, section_search, section_knobs,
 };
 
-bool report_format_html(Store *store, Text *text, Error *error) {
+bool report_format_html(Store *store, Replay *replay, Text *text, Error *error) {
     Findings findings;
     bool ok = findings_load(store, &findings, error);
+    findings.replay = replay;
     if (ok) {
         Page page = {.html = text};
         page_begin(&page, "nputune report");
@@ -25,11 +26,11 @@ bool report_format_html(Store *store, Text *text, Error *error) {
     return ok;
 }
 
-bool report_write_html(Store *store, const char *folder, Error *error) {
+bool report_write_html(Store *store, Replay *replay, const char *folder, Error *error) {
     Text text = {0};
     char *path = xprintf("%s/report.html", folder);
     bool ok =
-        report_format_html(store, &text, error) && file_write(path, text.data, text.length, error);
+        report_format_html(store, replay, &text, error) && file_write(path, text.data, text.length, error);
     free(path);
     text_free(&text);
     return ok;

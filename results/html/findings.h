@@ -2,7 +2,7 @@
 #pragma once
 
 #include "results/html/chart.h"
-#include "results/table.h"
+#include "results/html/document.h"
 
 enum { MAX_LISTED_LAYERS = 100 };
 
@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
     Table table;
     Source source;
+    Replay *replay; /* or NULL */
     Layer *layers; /* the largest count times time first */
     int layer_count, listed_count, sample_count;
 } Findings;
@@ -55,5 +56,5 @@ const char *layer_sentence(Page *page, const Layer *layer);
 
 typedef void Section(Page *page, const Findings *findings);
 Section section_summary, section_overview, section_layers, section_ranking, section_counters,
-    section_knobs, section_search, section_plan;
+    section_knobs, section_search, section_plan, section_timelines;
 Section figure_times;

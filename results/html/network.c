@@ -88,6 +88,8 @@ static double tensor_bytes(const Op *op) {
 
 static double dram_gbps(const Hardware *hardware, int threads) {
     const CpuDescription *cpu = &hardware->cpu;
+    if (hardware->target == TARGET_DMA)
+        return hardware->dma.dma_bytes_per_cycle * hardware->dma.mhz / 1e3;
     return hardware->target == TARGET_RKNPU
                ? hardware->rknpu.shared_dram_gbps
                : fmin(cpu->shared_dram_gbps, threads * cpu->ghz * cpu->dram_bytes_per_cycle);
@@ -117,8 +119,10 @@ static void figure_roofline(Page *page, const Findings *findings, DType dtype) {
         {start, start * gbps, NULL}, {ridge, peak, NULL}, {2 * fmax(most, ridge), peak, NULL}};
     const Series series[] = {{MARK_GUIDE, roof, COUNT_OF(roof)}, {MARK_KEY_DOTS, points, count}};
     chart_plot(page, arena_printf(&page->arena, "Roofline, %s", dtype_name(dtype)),
-               "Each winner under the description's DRAM and MAC rates. A layer that stays in "
-               "cache can pass the slope.",
+               findings->table.hardware.target == TARGET_DMA
+                   ? "Each winner under the description's DMA and MAC rates."
+                   : "Each winner under the description's DRAM and MAC rates. A layer that stays "
+                     "in cache can pass the slope.",
                (Axis){"MACs for each byte of the tensors", true, page_amount},
                (Axis){arena_printf(&page->arena, "GMAC/s, %s", source_name(findings->source)), true,
                       page_amount},

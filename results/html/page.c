@@ -9,9 +9,9 @@
 
 static const char *const style[] = {
     ":root{color-scheme:light dark;--page:#fff;--panel:#f5f7fa;--ink:#1b2430;--soft:#576373;"
-    "--rule:#d9dfe7;--main:#2468c8;--accent:#c9560c}",
+    "--rule:#d9dfe7;--main:#2468c8;--accent:#c9560c;--third:#178a5b;--fourth:#8a4fc7}",
     "@media(prefers-color-scheme:dark){:root{--page:#11161d;--panel:#1a212b;--ink:#e4e9f0;"
-    "--soft:#9ba8b8;--rule:#323d4b;--main:#66a6f7;--accent:#f7a55c}}",
+    "--soft:#9ba8b8;--rule:#323d4b;--main:#66a6f7;--accent:#f7a55c;--third:#4cc795;--fourth:#c09af0}}",
     "body{font:15px/1.5 system-ui,sans-serif;max-width:1120px;margin:0 auto;padding:20px 24px;"
     "background:var(--page);color:var(--ink);overflow-wrap:break-word}",
     "h1{font-size:26px;margin:0}h2{font-size:19px;margin:32px 0 4px}p{margin:4px 0 12px}",
@@ -28,6 +28,10 @@ static const char *const style[] = {
     "circle.main{opacity:.45}polyline{fill:none;stroke-width:2}",
     "polyline.main{stroke:var(--main)}polyline.accent{stroke:var(--accent)}",
     "polyline.guide{stroke:var(--soft);stroke-width:1;stroke-dasharray:4 3}",
+    ".wide{margin:12px 0}.timeline{min-width:760px}.latency{opacity:.35}",
+    ".load{color:var(--main)}.store{color:var(--accent)}.array{color:var(--third)}",
+    ".vector{color:var(--fourth)}.timeline rect{fill:currentColor}",
+    "i{display:inline-block;width:10px;height:10px;margin:0 4px;background:currentColor}",
     ".scroll{overflow-x:auto}table{border-collapse:collapse;width:100%;font-size:13.5px}",
     "th,td{padding:5px 10px;border-bottom:1px solid var(--rule);text-align:left;"
     "vertical-align:top}th{color:var(--soft)}td{max-width:560px}",

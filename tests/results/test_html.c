@@ -34,7 +34,7 @@ static void format_page(const char *folder, int trials, double step_us, Text *pa
                                   .timing = {.time_us = term.value}};
     }
     assert_ok(store_add_trials(store, stored, trials, &error), error);
-    assert_ok(report_format_html(store, page, &error), error);
+    assert_ok(report_format_html(store, NULL, page, &error), error);
     assert_contains(page->data, "*/ &quot;x&quot; &lt;b&gt;=1");
     assert_null(strstr(page->data, "<b>=1"));
     assert_null(strstr(page->data, "nan"));

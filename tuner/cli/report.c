@@ -6,12 +6,13 @@
 #include "base/memory.h"
 #include "results/html/document.h"
 #include "tuner/cli/command.h"
+#include "tuner/explain/code.h"
 
 static bool run_report(const Arguments *arguments, Error *error) {
     const char *folder = arguments->operands[0];
     Store *store = store_open_existing(folder, error);
     bool ok =
-        store && report_write(store, folder, error) && report_write_html(store, folder, error);
+        store && report_write(store, folder, error) && report_write_html(store, code_replay, folder, error);
     store_close(store);
     if (!ok)
         return false;

@@ -13,6 +13,7 @@
 #include "results/report.h"
 #include "tuner/cli/command.h"
 #include "tuner/cli/tune_output.h"
+#include "tuner/explain/code.h"
 #include "tuner/doctor/features.h"
 #include "tuner/passes/manager.h"
 #include "tuner/passes/passes.h"
@@ -213,7 +214,7 @@ static bool write_results(const TuneRun *run, bool show, Error *error) {
     bool ok = table_from_store(run->options.store, &table, error) &&
               table_write(&table, path, error) &&
               report_write(run->options.store, run->folder, error) &&
-              report_write_html(run->options.store, run->folder, error);
+              report_write_html(run->options.store, code_replay, run->folder, error);
     if (ok && show)
         show_results(run, &table, path);
     free(path);

@@ -2,6 +2,7 @@
 
 #include "hw/rknpu/task.h"
 #include "kernels/sample.h"
+#include "tuner/targets.h"
 
 /* Emits CONFIG on seeded constants, with plain tensors that have no content. */
 static bool emit(const Space *space, const Config *config, Build *build, Error *error) {
@@ -105,11 +106,24 @@ bool code_describe(const Space *space, const Config *config, Text *text, Error *
 bool code_simulate(const Space *space, const Config *config, DmaCounts *counts, DmaTrace *trace,
                    Error *error) {
     Build build = {0};
-    CpuDescription here = space->hardware->cpu;
-    here.arch = HOST_ARCH;
-    here.isa = ISA_PORTABLE;
-    bool ok = emit(space, config, &build, error) && build_compile(&build, &here, error) &&
+    Hardware here; /* the built-in chip's CPU is this machine's */
+    bool ok = hardware_load("npu-256", &here, error) && emit(space, config, &build, error) && build_compile(&build, &here.cpu, error) &&
               dma_simulate(&build.program, &space->hardware->dma, NULL, counts, trace, error);
     build_free(&build);
+    return ok;
+}
+
+bool code_replay(const Hardware *hardware, const TableEntry *entry, DmaCounts *counts,
+                 DmaTrace *trace, Error *error) {
+    Space space;
+    if (!space_open(&space, target_for(hardware)->generator, hardware, &entry->op, entry->threads,
+                    error))
+        return false;
+    Config config;
+    cJSON *knobs = cJSON_Parse(entry->config);
+    bool ok = config_from_json(&space, knobs, &config, error) &&
+              code_simulate(&space, &config, counts, trace, error);
+    cJSON_Delete(knobs);
+    space_close(&space);
     return ok;
 }

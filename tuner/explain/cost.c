@@ -1,7 +1,5 @@
 /* The cost of a point, in a column beside the winner's. */
-#include <stddef.h>
-
-#include "base/memory.h"
+#include "hw/dma/fields.h"
 #include "results/json.h"
 #include "tuner/explain/code.h"
 #include "tuner/explain/subject.h"
@@ -78,25 +76,15 @@ static void put_predictions(const Space *space, Columns *columns) {
 
 static void put_counts(Columns *columns, const DmaCounts *point, const DmaCounts *winner,
                        double mhz) {
-    static const struct {
-        const char *name;
-        size_t offset;
-    } rows[] = {
-#define ROW(name) {#name, offsetof(DmaCounts, name)}
-        ROW(cycles),     ROW(mac_busy_cycles), ROW(dma_busy_cycles), ROW(vector_busy_cycles),
-        ROW(stall_cycles), ROW(macs),          ROW(read_bytes),      ROW(written_bytes),
-        ROW(transfers),  ROW(sram_bytes),
-#undef ROW
-    };
     put_heading(columns, "simulator, emulated", "emulated");
     put_row(columns, "time_us", 2, (double)point->cycles / mhz, (double)winner->cycles / mhz);
     put_row(columns, "mac_busy_pct", 1,
             100.0 * (double)point->mac_busy_cycles / (double)point->cycles,
             100.0 * (double)winner->mac_busy_cycles / (double)winner->cycles);
-    for (int i = 0; i < COUNT_OF(rows); i++)
-        put_row(columns, rows[i].name, 0,
-                (double)*(const size_t *)((const char *)point + rows[i].offset),
-                (double)*(const size_t *)((const char *)winner + rows[i].offset));
+    for (const Field *field = dma_count_fields; field->name; field++)
+        put_row(columns, field->name, 0,
+                (double)*(const size_t *)((const char *)point + field->offset),
+                (double)*(const size_t *)((const char *)winner + field->offset));
 }
 
 /* The predictions stand without it, so a failure is only reported. */
