@@ -87,9 +87,9 @@ static void describe_footprint(const Space *space, const CpuPlan *plan, const Pa
     int64_t element = dtype_size(space->op.dtype), points = patches ? patches->points : 1;
     int64_t channels = min_int(plan->tile_panels * plan->vectors * facts->lanes, facts->channels);
     int64_t weights = points * plan->panel_bytes * min_int(plan->tile_panels, plan->panels);
-    int64_t input = facts->staged ? points * plan->staged_bytes
-                                  : element * plan->input_rows * plan->input_columns *
-                                        plan->input_channels;
+    int64_t input = facts->staged
+                        ? points * plan->staged_bytes
+                        : element * plan->input_rows * plan->input_columns * plan->input_channels;
     int64_t output = element * plan->tile_rows * channels *
                      min_int(plan->tile_blocks * plan->pixels, facts->width);
     int64_t scratch = points * plan->staged_bytes + plan->partial_bytes;

@@ -33,8 +33,9 @@ Sizes rknpu_unlisted(const Space *space, int knob) {
 static Op convolution_of(const Space *space, const RknpuPlan *plan) {
     const RknpuFacts *facts = plan->facts;
     int kernels = facts->kernels * facts->bundles;
-    Op op = op_conv2d(space->op.dtype, facts->depthwise ? kernels : facts->channels * facts->bundles,
-                      plan->in_h, plan->in_w, kernels, facts->kh, facts->kw);
+    Op op =
+        op_conv2d(space->op.dtype, facts->depthwise ? kernels : facts->channels * facts->bundles,
+                  plan->in_h, plan->in_w, kernels, facts->kh, facts->kw);
     op.batch = facts->images;
     op.groups = facts->depthwise ? kernels : facts->bundles;
     op.stride_h = facts->stride_h;

@@ -29,8 +29,8 @@ bool report_format_html(Store *store, Replay *replay, Text *text, Error *error) 
 bool report_write_html(Store *store, Replay *replay, const char *folder, Error *error) {
     Text text = {0};
     char *path = xprintf("%s/report.html", folder);
-    bool ok =
-        report_format_html(store, replay, &text, error) && file_write(path, text.data, text.length, error);
+    bool ok = report_format_html(store, replay, &text, error) &&
+              file_write(path, text.data, text.length, error);
     free(path);
     text_free(&text);
     return ok;

@@ -27,7 +27,7 @@ typedef struct {
     Table table;
     Source source;
     Replay *replay; /* or NULL */
-    Layer *layers; /* the largest count times time first */
+    Layer *layers;  /* the largest count times time first */
     int layer_count, listed_count, sample_count;
 } Findings;
 

@@ -11,7 +11,8 @@ static const char *const style[] = {
     ":root{color-scheme:light dark;--page:#fff;--panel:#f5f7fa;--ink:#1b2430;--soft:#576373;"
     "--rule:#d9dfe7;--main:#2468c8;--accent:#c9560c;--third:#178a5b;--fourth:#8a4fc7}",
     "@media(prefers-color-scheme:dark){:root{--page:#11161d;--panel:#1a212b;--ink:#e4e9f0;"
-    "--soft:#9ba8b8;--rule:#323d4b;--main:#66a6f7;--accent:#f7a55c;--third:#4cc795;--fourth:#c09af0}}",
+    "--soft:#9ba8b8;--rule:#323d4b;--main:#66a6f7;--accent:#f7a55c;--third:#4cc795;--fourth:#"
+    "c09af0}}",
     "body{font:15px/1.5 system-ui,sans-serif;max-width:1120px;margin:0 auto;padding:20px 24px;"
     "background:var(--page);color:var(--ink);overflow-wrap:break-word}",
     "h1{font-size:26px;margin:0}h2{font-size:19px;margin:32px 0 4px}p{margin:4px 0 12px}",

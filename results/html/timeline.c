@@ -22,7 +22,8 @@ static int lane_of(const DmaDescription *chip, int engine) {
 
 static double place(const Stretch *stretch, int64_t cycle) {
     int64_t within = clamp_int(cycle, stretch->from, stretch->to) - stretch->from;
-    return stretch->left + (double)(stretch->width * within) / (double)(stretch->to - stretch->from);
+    return stretch->left +
+           (double)(stretch->width * within) / (double)(stretch->to - stretch->from);
 }
 
 static void put_bar(Page *page, const char *kind, const char *shade, double from, double to,
@@ -42,7 +43,8 @@ static void put_label(Page *page, int x, int y, const char *anchor, const char *
 /* A command that ends within a pixel of the last one drawn in its lane is left out. */
 static void put_stretch(Page *page, const DmaDescription *chip, const DmaTrace *trace,
                         const Stretch *stretch) {
-    int bottom = TOP + (chip->dma_channels + 2) * LANE_PITCH, right = stretch->left + stretch->width;
+    int bottom = TOP + (chip->dma_channels + 2) * LANE_PITCH,
+        right = stretch->left + stretch->width;
     double drawn[DMA_ENGINE_COUNT] = {0};
     put_label(page, stretch->left + stretch->width / 2, TOP - 7, "middle", stretch->title);
     put_label(page, stretch->left, bottom + 9, "start",

@@ -7,8 +7,8 @@
 #include "tuner/passes/passes.h"
 #include "tuner/targets.h"
 
-static const char *const stage_names[] = {"graph",    "fused", "loops", "isl",
-                                          "schedule", "code",  "cost", "all", NULL};
+static const char *const stage_names[] = {"graph", "fused", "loops", "isl", "schedule",
+                                          "code",  "cost",  "all",   NULL};
 
 static bool explain_graph(Explaining *job, Error *error) {
     const PlanOptions *options = &job->planning.options;
@@ -145,8 +145,10 @@ const Command explain_command = {
     .max_operands = 1,
     .summary = "show a model's graph or plan, or an operator's loops, code or cost",
     .options = explain_options,
-    .examples = (const char *const[]){"nputune explain model.onnx --stage fused",
-                                      "nputune explain ops.csv --op conv3 --stage code",
-"nputune explain ops.csv --op conv3 --table tuned --config tile_rows=4", NULL},
+    .examples =
+        (const char *const[]){
+            "nputune explain model.onnx --stage fused",
+            "nputune explain ops.csv --op conv3 --stage code",
+            "nputune explain ops.csv --op conv3 --table tuned --config tile_rows=4", NULL},
     .run = run_explain,
 };

@@ -11,10 +11,10 @@ typedef struct {
     Graph graph;
     Plan plan;
     Workload workload;
-    Store *store; /* beside the table, or NULL */
+    Store *store;        /* beside the table, or NULL */
     const char *refusal; /* the first rule that --config broke, or NULL */
-    Text text;    /* of the stage in hand */
-    cJSON *json;  /* likewise */
+    Text text;           /* of the stage in hand */
+    cJSON *json;         /* likewise */
 } Explaining;
 
 /* Whether --op is absent or among NAMES. */

@@ -63,7 +63,8 @@ static bool load_trials(const Explaining *job, Subject *subject, Arena *arena, E
     bool ok = store_tasks(job->store, arena, &tasks, &count, error);
     for (int i = 0; ok && i < count; i++)
         if (strcmp(tasks[i].key, subject->entry->key) == 0)
-            ok = store_trials(job->store, tasks[i].id, arena, &trials, &subject->trial_count, error);
+            ok =
+                store_trials(job->store, tasks[i].id, arena, &trials, &subject->trial_count, error);
     subject->trials = trials;
     return ok;
 }

@@ -11,8 +11,8 @@
 static bool run_report(const Arguments *arguments, Error *error) {
     const char *folder = arguments->operands[0];
     Store *store = store_open_existing(folder, error);
-    bool ok =
-        store && report_write(store, folder, error) && report_write_html(store, code_replay, folder, error);
+    bool ok = store && report_write(store, folder, error) &&
+              report_write_html(store, code_replay, folder, error);
     store_close(store);
     if (!ok)
         return false;

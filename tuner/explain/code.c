@@ -107,7 +107,8 @@ bool code_simulate(const Space *space, const Config *config, DmaCounts *counts, 
                    Error *error) {
     Build build = {0};
     Hardware here; /* the built-in chip's CPU is this machine's */
-    bool ok = hardware_load("npu-256", &here, error) && emit(space, config, &build, error) && build_compile(&build, &here.cpu, error) &&
+    bool ok = hardware_load("npu-256", &here, error) && emit(space, config, &build, error) &&
+              build_compile(&build, &here.cpu, error) &&
               dma_simulate(&build.program, &space->hardware->dma, NULL, counts, trace, error);
     build_free(&build);
     return ok;

@@ -1,5 +1,5 @@
 /* The cost of a point, in a column beside the winner's. */
-#include "hw/dma/fields.h"
+#include "hw/wire.h"
 #include "results/json.h"
 #include "tuner/explain/code.h"
 #include "tuner/explain/subject.h"
