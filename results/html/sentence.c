@@ -30,6 +30,11 @@ static const Meaning meanings[] = {
     {"jobs", "job start-up", "submits"},
     {"submits", "job submission", "submits"},
     {"syncs", "cache syncing", "synced_bytes"},
+    {"array", "the MAC array", "mac_busy_cycles"},
+    {"channel", "the busiest DMA channel", "transfers"},
+    {"vector", "the vector unit", "vector_busy_cycles"},
+    {"issue", "issuing commands", "transfers"},
+    {"fill", "filling and draining the pipeline", "stall_cycles"},
     {"finish", "finishing on the CPU", NULL},
 };
 

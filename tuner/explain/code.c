@@ -1,6 +1,7 @@
 #include "tuner/explain/code.h"
 
 #include "hw/rknpu/task.h"
+#include "kernels/checked.h"
 #include "kernels/sample.h"
 #include "tuner/targets.h"
 
@@ -93,7 +94,7 @@ static void list_steps(const Program *program, Text *text) {
 }
 
 bool code_describe(const Space *space, const Config *config, Text *text, Error *error) {
-    Build build = {0};
+    Build build = {.checked = checked_is_marked(space->hardware)};
     bool ok = emit(space, config, &build, error);
     if (ok) {
         list_steps(&build.program, text);
@@ -105,7 +106,7 @@ bool code_describe(const Space *space, const Config *config, Text *text, Error *
 
 bool code_simulate(const Space *space, const Config *config, DmaCounts *counts, DmaTrace *trace,
                    Error *error) {
-    Build build = {0};
+    Build build = {.checked = checked_is_marked(space->hardware)};
     Hardware here; /* the built-in chip's CPU is this machine's */
     bool ok = hardware_load("npu-256", &here, error) && emit(space, config, &build, error) &&
               build_compile(&build, &here.cpu, error) &&
