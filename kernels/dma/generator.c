@@ -15,9 +15,6 @@ static const char interface[] = {
 static const char calls[] = {
 #include "hw/dma/calls.h.inc"
 };
-static const char module[] = {
-#include "kernels/dma/prelude/module.h.inc"
-};
 static const char layer[] = {
 #include "kernels/dma/prelude/layer.h.inc"
 };
@@ -28,7 +25,7 @@ static const char tiles[] = {
 /* The source may already hold CPU steps. */
 static void start_source(Text *source) {
     if (!strstr(text_string(source), "NPUTUNE_NPU_H"))
-        text_printf(source, "%s\n%s\n%s\n%s\n%s", interface, calls, module, layer, tiles);
+        text_printf(source, "%s\n%s\n%s\n%s", interface, calls, layer, tiles);
 }
 
 /* The interface's strides are int32. */

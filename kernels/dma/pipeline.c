@@ -1,12 +1,5 @@
 #include "kernels/dma/pipeline.h"
 
-const char *dma_command_name(DmaCommandKind kind) {
-    static const char *const names[DMA_COMMAND_COUNT] = {
-        "LoadTable",    "LoadInput", "LoadWeights", "LoadConstants",
-        "LoadResidual", "Array",     "Epilogue",    "Store"};
-    return names[kind];
-}
-
 int dma_access(DmaCommandKind command, DmaBufferKind buffer) {
     static const int accesses[DMA_COMMAND_COUNT][DMA_BUFFER_COUNT] = {
         [DMA_LOAD_TABLE] = {[DMA_TABLE] = DMA_WRITES},

@@ -44,7 +44,12 @@ typedef struct {
 } DmaPipeline;
 
 DmaPipeline dma_pipeline(const DmaPlan *plan);
-const char *dma_command_name(DmaCommandKind kind);
+static inline const char *dma_command_name(DmaCommandKind kind) {
+    static const char *const names[DMA_COMMAND_COUNT] = {
+        "LoadTable",    "LoadInput", "LoadWeights", "LoadConstants",
+        "LoadResidual", "Array",     "Epilogue",    "Store"};
+    return names[kind];
+}
 
 enum { DMA_READS = 1, DMA_WRITES = 2 };
 
