@@ -223,7 +223,8 @@ static void emit_load(const DmaKernel *kernel) {
     close_function(kernel);
 }
 
-/* Declares TILE, which moves a tile of the output or the residual, and its OFFSET in that tensor. */
+/* Declares TILE, which moves a tile of the output or the residual, and its OFFSET in that tensor.
+ */
 static void emit_tile_transfer(const DmaKernel *kernel, DmaBufferKind kind, const char *sram) {
     const DmaPlan *plan = &kernel->plan;
     Text *text = kernel->text;

@@ -18,12 +18,8 @@ static void cut_loops(DmaPlan *plan, const Config *config) {
     static const DmaLoop points_first[] = {DMA_N, DMA_Y, DMA_X, DMA_G, DMA_K};
     const Op *op = plan->op;
     const int extent[DMA_LOOP_COUNT] = {
-        [DMA_G] = op->groups,
-        [DMA_K] = op->out_c / op->groups,
-        [DMA_C] = op->in_c / op->groups,
-        [DMA_R] = op->kh,
-        [DMA_X] = op_out_w(op),
-        [DMA_Y] = op_out_h(op),
+        [DMA_G] = op->groups, [DMA_K] = op->out_c / op->groups, [DMA_C] = op->in_c / op->groups,
+        [DMA_R] = op->kh,     [DMA_X] = op_out_w(op),           [DMA_Y] = op_out_h(op),
         [DMA_N] = op->batch,
     };
     plan->steps = 1;

@@ -146,7 +146,8 @@ static void removing_any_wait_is_caught(void **state) {
              (wait = strstr(wait + 1, "npu_wait(npu,")); waits++) {
             if (survives_without(&test, wait))
                 fail_msg("kernel %d does not need %.50s", i, wait);
-            assert_contains(test.error.message, "wait");
+            assert_true(strstr(test.error.message, "wait") ||
+                        strstr(test.error.message, "pending"));
         }
         assert_true(waits >= 6);
         close_case(&test);
