@@ -35,11 +35,19 @@ static void start_transfer(DmaPipeline *pipeline, DmaStepState *step, DmaBufferK
     step->tickets[kind] = ++channel->issued;
 }
 
-/* Of the first transfer that CHANNEL has queued. */
+/* These two are of the first transfer that CHANNEL has queued. */
+static int64_t issue_of(const DmaChannelState *channel) {
+    return channel->served == channel->issued
+               ? INT64_MAX
+               : channel->queue[channel->served % DMA_TRANSFERS_HELD].issue;
+}
+
 static int64_t begin_of(const DmaChannelState *channel) {
-    if (channel->served == channel->issued)
-        return INT64_MAX;
-    return max_int(channel->free, channel->queue[channel->served % DMA_TRANSFERS_HELD].issue);
+    return max_int(channel->free, issue_of(channel));
+}
+
+static bool goes_before(const DmaChannelState *a, const DmaChannelState *b) {
+    return begin_of(a) == begin_of(b) ? issue_of(a) < issue_of(b) : begin_of(a) < begin_of(b);
 }
 
 /* The bus's order is settled only at a wait, since nothing issued after it can go first. */
@@ -48,7 +56,7 @@ static void wait_for(DmaPipeline *pipeline, DmaBufferKind kind, unsigned ticket)
     while (awaited->served < ticket) {
         DmaChannelState *next = pipeline->channels;
         for (int index = 1; index < pipeline->channel_count; index++)
-            if (begin_of(&pipeline->channels[index]) < begin_of(next))
+            if (goes_before(&pipeline->channels[index], next))
                 next = &pipeline->channels[index];
         int64_t ready = begin_of(next) + pipeline->plan->chip->dma_latency_cycles;
         next->free = pipeline->bus_free = max_int(ready, pipeline->bus_free) +

@@ -1,13 +1,16 @@
 #include "tuner/targets.h"
 
 #include "costmodel/cpu.h"
+#include "costmodel/dma.h"
 #include "costmodel/rknpu.h"
 #include "kernels/cpu/generator.h"
+#include "kernels/dma/generator.h"
 #include "kernels/rknpu/generator.h"
 
 static const Target targets[TARGET_COUNT] = {
     [TARGET_CPU] = {&cpu_generator, &cpu_model},
     [TARGET_RKNPU] = {&rknpu_generator, &rknpu_model},
+    [TARGET_DMA] = {&dma_generator, &dma_model},
 };
 
 const char *const precision_names[] = {"fp16", NULL};

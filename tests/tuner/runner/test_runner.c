@@ -247,6 +247,23 @@ static void the_same_runs_on_the_emulated_npu(void **state) {
     }
 }
 
+static void the_same_runs_on_a_dma_npu_without_conversions(void **state) {
+    (void)state;
+    const char *chip = scratch_file(
+        "chip.json", "{\"format\": 1, \"name\": \"floats\", \"target\": \"dma-npu\","
+                     "\"chip\": {\"mhz\": 200, \"sram_bytes\": 4096},"
+                     "\"array\": {\"rows\": 4, \"columns\": 4, \"fp32_cycles\": 1},"
+                     "\"dma\": {\"channels\": 2, \"latency_cycles\": 20, \"bytes_per_cycle\": 8,"
+                     "\"burst_bytes\": 8}, \"vector\": {\"lanes\": 4, \"slow_lanes\": 1}}");
+    char *option = xprintf("--hw=%s", chip);
+    cJSON *json = run_tangled("dma-sim", option, 1e-4);
+    assert_int_equal(count_steps(json, "target", "dma-npu"), count_steps(json, "kind", "dense"));
+    assert_int_equal(count_steps(json, "kind", "conversion"), 0);
+    assert_int_equal(count_steps(json, "source", "measured"), 0);
+    cJSON_Delete(json);
+    free(option);
+}
+
 static void concat_inputs_are_written_in_place(void **state) {
     (void)state;
     ModelBuilder model = {.opset = 13};
@@ -367,6 +384,7 @@ int main(void) {
         cmocka_unit_test(bad_npy_files_are_refused_with_the_cause),
         cmocka_unit_test(a_tangle_of_views_matches_the_oracle),
         cmocka_unit_test(the_same_runs_on_the_emulated_npu),
+        cmocka_unit_test(the_same_runs_on_a_dma_npu_without_conversions),
         cmocka_unit_test(concat_inputs_are_written_in_place),
         cmocka_unit_test(a_split_value_is_patched_only_where_that_is_safe),
         cmocka_unit_test(siblings_are_not_merged_at_the_price_of_a_copy),
