@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "kernels/dma/kernel.h"
 #include "kernels/dma/poly.h"
+#include "kernels/dma/unlisted.h"
 
 static const char interface[] = {
 #include "hw/dma/npu.h.inc"
@@ -131,5 +132,6 @@ const Generator dma_generator = {
     .check = dma_check,
     .default_config = dma_default_config,
     .emit = emit,
+    .unlisted = dma_unlisted,
     .describe = dma_describe,
 };
