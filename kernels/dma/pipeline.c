@@ -1,5 +1,7 @@
 #include "kernels/dma/pipeline.h"
 
+#include "base/numbers.h"
+
 int dma_access(DmaCommandKind command, DmaBufferKind buffer) {
     static const int accesses[DMA_COMMAND_COUNT][DMA_BUFFER_COUNT] = {
         [DMA_LOAD_TABLE] = {[DMA_TABLE] = DMA_WRITES},
@@ -58,11 +60,12 @@ static void order_in_turn(Body *body) {
 static void order_overlapped(Body *body, const DmaPlan *plan) {
     int ahead = plan->depth - 1;
     start(body, DMA_LOAD_TABLE, -ahead);
-    await(body, DMA_STORE_OUTPUT, (plan->buffers[DMA_SUMS].copies - 1) * plan->chunks + 1);
     start(body, DMA_LOAD_CONSTANTS, 0);
     start(body, DMA_LOAD_RESIDUAL, 0);
     await(body, DMA_LOAD_INPUT, 0);
     await(body, DMA_LOAD_WEIGHTS, 0);
+    await(body, DMA_STORE_OUTPUT,
+          max_int(plan->buffers[DMA_SUMS].copies - 1, 1) * plan->chunks + 1);
     start(body, DMA_RUN_ARRAY, 0);
     await(body, DMA_RUN_ARRAY, 1);
     start(body, DMA_LOAD_INPUT, -ahead);

@@ -1,7 +1,8 @@
 /* A plan's commands as statements, and the software pipeline that orders them.
  *
  * Instance X[t, c] starts command X for chunk c of tile t, and WaitX[t, c] is the wait that covers
- * it. Both run in one loop over steps, each a fixed number of iterations from its own step. */
+ * it. Both run in one loop over steps, each a fixed number of iterations from its own step. A
+ * kernel may wait sooner, or through a later command of the same engine, but never later. */
 #pragma once
 
 #include "kernels/dma/plan.h"

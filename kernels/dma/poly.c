@@ -104,7 +104,17 @@ static bool prove_family(const Family *family, Error *error) {
     return ok;
 }
 
+static bool is_before(DmaMoment a, DmaMoment b) {
+    return a.shift != b.shift ? a.shift < b.shift : a.rank < b.rank;
+}
+
 bool dma_prove(const DmaPipeline *pipeline, Error *error) {
+    for (int kind = 0; kind < DMA_COMMAND_COUNT; kind++) {
+        const DmaCommand *command = &pipeline->commands[kind];
+        if (command->reuse && !is_before(command->start, command->wait))
+            return fail_work(error, "the pipeline waits for %s before it starts it",
+                             dma_command_name(kind));
+    }
     for (int buffer = 0; buffer < DMA_BUFFER_COUNT; buffer++) {
         Family family = family_of(pipeline, buffer);
         if (!pipeline->rings[buffer].copies || is_proved(&family))

@@ -26,9 +26,14 @@ static isl_map *map_instances(isl_ctx *ctx, const DmaPipeline *pipeline, DmaComm
 
 isl_map *dma_times(isl_ctx *ctx, const DmaPipeline *pipeline, DmaCommandKind command, bool wait) {
     DmaMoment moment = wait ? pipeline->commands[command].wait : pipeline->commands[command].start;
-    return map_instances(ctx, pipeline, command,
-                         xprintf("[%" PRId64 "t + c + %" PRId64 ", %" PRId64 "]", pipeline->chunks,
-                                 moment.shift, moment.rank));
+    char *iteration = xprintf("%" PRId64 "t + c + %" PRId64, pipeline->chunks, moment.shift);
+    /* The stores that are left when the steps run out are waited for after the last one starts. */
+    char *time = wait && command == DMA_STORE_OUTPUT
+                     ? xprintf("[(%s < %" PRId64 "tiles ? %s : %s + 1), %" PRId64 "]", iteration,
+                               pipeline->chunks, iteration, iteration, moment.rank)
+                     : xprintf("[%s, %" PRId64 "]", iteration, moment.rank);
+    free(iteration);
+    return map_instances(ctx, pipeline, command, time);
 }
 
 /* The number of the content that instance [t, c] touches. The caller frees it. */

@@ -1,16 +1,20 @@
 /* The pipeline's proof, and the plan's closed forms against isl's counts. */
+#include <isl/point.h>
+#include <isl/space.h>
+#include <isl/union_map.h>
+#include <isl/union_set.h>
+#include <isl/val.h>
+
 #include "base/memory.h"
+#include "base/numbers.h"
+#include "hw/dma/simulator.h"
+#include "kernels/dma/generator.h"
 #include "kernels/dma/poly.h"
 #include "kernels/dma/poly_model.h"
 #include "kernels/poly/tiling.h"
+#include "kernels/trial.h"
 #include "tests/kernels/random_cases.h"
 #include "tests/support/support.h"
-
-static const Generator dma_generator = {.reasons = dma_reasons,
-                                        .reason_count = DMA_REASON_COUNT,
-                                        .open = dma_open_space,
-                                        .check = dma_check,
-                                        .default_config = dma_default_config};
 
 /* PLAN borrows from SPACE, and that from HARDWARE. */
 typedef struct {
@@ -124,6 +128,13 @@ static void a_proof_for_few_tiles_does_not_serve_for_more(void **state) {
     assert_refused(&pipeline, "output dependence LoadResidual -> LoadResidual");
 }
 
+static void a_wait_before_its_start_is_refused(void **state) {
+    (void)state;
+    DmaPipeline pipeline = grouped_pipeline(DMA_KEEP_NONE, 2);
+    pipeline.commands[DMA_LOAD_INPUT].wait.shift--;
+    assert_refused(&pipeline, "waits for LoadInput before it starts");
+}
+
 static void dropping_any_wait_is_refused(void **state) {
     (void)state;
     for (int depth = 1; depth <= DMA_MAX_DEPTH; depth++)
@@ -193,6 +204,150 @@ static void buffers_and_transfers_equal_isls_counts(void **state) {
     }
 }
 
+/* An instance of the schedule. */
+typedef struct {
+    long iteration, rank, step;
+    DmaCommandKind command;
+    bool wait;
+} Instance;
+
+typedef struct {
+    const DmaPlan *plan;
+    Instance *items;
+    int count;
+} Instances;
+
+static long coordinate(isl_point *point, int index) {
+    isl_val *value = isl_point_get_coordinate_val(point, isl_dim_set, index);
+    long number = isl_val_get_num_si(value);
+    isl_val_free(value);
+    return number;
+}
+
+/* POINT is [X[t, c] -> [iteration, rank]]. */
+static isl_stat add_instance(isl_point *point, void *user) {
+    Instances *all = user;
+    isl_space *space = isl_space_unwrap(isl_point_get_space(point));
+    const char *name = isl_space_get_tuple_name(space, isl_dim_in);
+    Instance *instance = ARRAY_PUSH(all->items, all->count);
+    instance->step = coordinate(point, 0) * all->plan->chunks + coordinate(point, 1);
+    instance->iteration = coordinate(point, 2);
+    instance->rank = coordinate(point, 3);
+    instance->wait = strncmp(name, "Wait", 4) == 0;
+    while (strcmp(instance->wait ? name + 4 : name, dma_command_name(instance->command)) != 0)
+        instance->command++;
+    isl_space_free(space);
+    isl_point_free(point);
+    return isl_stat_ok;
+}
+
+static int compare_times(const void *left, const void *right) {
+    const Instance *a = left, *b = right;
+    return (int)(a->iteration != b->iteration ? a->iteration - b->iteration : a->rank - b->rank);
+}
+
+static Instances run_schedule(const DmaPlan *plan) {
+    Instances all = {.plan = plan, .items = NULL};
+    DmaPipeline pipeline = dma_pipeline(plan);
+    isl_ctx *ctx = isl_ctx_alloc();
+    isl_schedule *schedule = dma_schedule(ctx, &pipeline);
+    isl_union_set *times = isl_union_map_wrap(isl_union_map_intersect_domain(
+        isl_schedule_get_map(schedule), isl_schedule_get_domain(schedule)));
+    assert_int_equal(isl_union_set_foreach_point(times, add_instance, &all), isl_stat_ok);
+    qsort(all.items, (size_t)all.count, sizeof *all.items, compare_times);
+    isl_union_set_free(times);
+    isl_schedule_free(schedule);
+    isl_ctx_free(ctx);
+    return all;
+}
+
+/* A walk through the simulator's trace. */
+typedef struct {
+    const DmaTrace *trace;
+    int next;
+    int64_t awaited; /* the latest end of a command that the schedule has waited for */
+} Replay;
+
+/* Passes COUNT events, and returns the later of END and their ends. */
+static int64_t expect(Replay *replay, int count, DmaEventKind kind, int engine, int64_t end) {
+    for (int i = 0; i < count; i++) {
+        assert_true(replay->next < replay->trace->count);
+        const DmaEvent *event = &replay->trace->events[replay->next++];
+        assert_string_equal(dma_event_name(event->kind), dma_event_name(kind));
+        assert_int_equal(event->engine, engine);
+        assert_true(event->start >= replay->awaited);
+        end = max_int(end, event->end);
+    }
+    return end;
+}
+
+/* Passes the events that INSTANCE starts, and returns when they end. */
+static int64_t expect_command(Replay *replay, const DmaPlan *plan, const Instance *instance) {
+    if (instance->command == DMA_RUN_ARRAY)
+        return expect(replay, 1, DMA_EVENT_ARRAY, DMA_ENGINE_ARRAY, 0);
+    if (instance->command == DMA_RUN_EPILOGUE)
+        return expect(replay, plan->epilogue->count, DMA_EVENT_VECTOR, DMA_ENGINE_VECTOR, 0);
+    DmaBufferKind buffer = DMA_INPUT;
+    while (!dma_access(instance->command, buffer))
+        buffer++;
+    DmaStep step = dma_step(plan, instance->step);
+    int64_t fills[4], end = 0;
+    dma_fills(&step, fills);
+    for (int side = 0; buffer == DMA_INPUT && side < COUNT_OF(fills); side++)
+        end = expect(replay, fills[side] > 0, DMA_EVENT_VECTOR, DMA_ENGINE_VECTOR, end);
+    return expect(replay, bytes_moved(plan, &step, buffer) > 0,
+                  buffer == DMA_SUMS ? DMA_EVENT_STORE : DMA_EVENT_LOAD,
+                  plan->buffers[buffer].channel, end);
+}
+
+static void replay_schedule(const DmaPlan *plan, const DmaTrace *trace) {
+    Instances all = run_schedule(plan);
+    int64_t(*ends)[DMA_COMMAND_COUNT] = xcalloc((size_t)plan->steps, sizeof *ends);
+    Replay replay = {.trace = trace};
+    for (int i = 0; i < all.count; i++) {
+        const Instance *instance = &all.items[i];
+        int64_t *end = &ends[instance->step][instance->command];
+        if (instance->wait)
+            replay.awaited = max_int(replay.awaited, *end);
+        else
+            *end = expect_command(&replay, plan, instance);
+    }
+    assert_int_equal(replay.next, trace->count);
+    free(ends);
+    free(all.items);
+}
+
+static void check_kernel(const Point *point) {
+    Error error;
+    Build build = {0};
+    Candidate candidate;
+    DmaCounts counts;
+    DmaTrace trace = {.capacity = (int)point->plan.steps * 2 * DMA_MAX_EPILOGUE};
+    trace.events = xcalloc((size_t)trace.capacity, sizeof *trace.events);
+    TrialData *data = trial_data_new(&point->space, 1, &error);
+    assert_ok(data && trial_build(data, &point->config, &build, &candidate, &error), error);
+    assert_ok(dma_simulate(&build.program, &point->hardware.dma, NULL, &counts, &trace, &error),
+              error);
+    replay_schedule(&point->plan, &trace);
+    free(trace.events);
+    build_free(&build);
+    trial_data_free(data);
+}
+
+static void kernels_issue_and_wait_as_the_schedule_says(void **state) {
+    (void)state;
+    Random random = {3};
+    for (int checked = 0; checked < property_cases(16);) {
+        Point point;
+        open_random_point(&point, &random);
+        if (point.plan.steps <= 150 && point.plan.depth == 1 + checked % DMA_MAX_DEPTH) {
+            check_kernel(&point);
+            checked++;
+        }
+        space_close(&point.space);
+    }
+}
+
 static void assert_view(const Point *point, View view, const char *part) {
     Text text = {0};
     Error error;
@@ -221,8 +376,10 @@ int main(void) {
         cmocka_unit_test(prefetching_past_the_buffers_is_refused),
         cmocka_unit_test(kept_weights_need_a_slot_for_each_chunk),
         cmocka_unit_test(a_proof_for_few_tiles_does_not_serve_for_more),
+        cmocka_unit_test(a_wait_before_its_start_is_refused),
         cmocka_unit_test(dropping_any_wait_is_refused),
         cmocka_unit_test(buffers_and_transfers_equal_isls_counts),
+        cmocka_unit_test(kernels_issue_and_wait_as_the_schedule_says),
         cmocka_unit_test(views_describe_the_grouped_convolution),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
