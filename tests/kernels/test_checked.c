@@ -3,6 +3,7 @@
 #include "kernels/checked.h"
 #include "kernels/cpu/generator.h"
 #include "kernels/loop/region.h"
+#include "kernels/reference.h"
 #include "kernels/rknpu/generator.h"
 #include "kernels/trial.h"
 #include "tests/kernels/random_cases.h"
@@ -31,7 +32,7 @@ static Timing time_once(Device *device, const Candidate *candidate) {
 
 /* Each may be NULL. */
 typedef struct {
-    void (*in_sample)(Sample *sample);
+    void (*in_sample)(const Op *op, Sample *sample);
     void (*in_program)(Program *program);
 } Fault;
 
@@ -46,7 +47,7 @@ static Timing run_layer(Device *device, Op op, Fault fault) {
                   sample_draw(&op, 1, &sample, &error),
               error);
     if (fault.in_sample)
-        fault.in_sample(&sample);
+        fault.in_sample(&op, &sample);
     Candidate candidate = build_layer(&space, &sample, &data, &build);
     if (fault.in_program)
         fault.in_program(&build.program);
@@ -77,37 +78,56 @@ static void accesses_past_a_tensor_are_caught(void **state) {
     assert_contains(timing.detail, "of 'output', which has 160 bytes");
 }
 
-/* Every sum of channel 17 in a 32-channel pointwise layer becomes BIAS + 32 * 2 * 3. */
-static void plant_sum(Sample *sample, int32_t bias) {
-    sample->constants.input.zero_point = 1;
-    memset(sample->input->data, 3, sample->input->size);
-    memset(sample->weights->data, 3, sample->weights->size);
-    ((int32_t *)sample->bias->data)[17] = bias;
+/* An operator's sums without their bias, in the output's order. */
+static void keep_sum(void *context, double total, int channel, int index) {
+    (void)channel;
+    ((double *)context)[index] = total;
 }
 
-static void plant_greatest_sum(Sample *sample) {
-    plant_sum(sample, INT32_MAX - 192);
+/* Sets one bias so that the sum of greatest size ends EXCESS past that end of int32. */
+static void plant_sum(const Op *op, Sample *sample, int excess) {
+    Error error;
+    int64_t count = op_output_elements(op), extreme = 0;
+    double *sums = xcalloc((size_t)count, sizeof *sums);
+    assert_ok(reference_sum(op, &sample->constants, &sample->inputs, keep_sum, sums, &error),
+              error);
+    for (int64_t i = 0; i < count; i++)
+        extreme = fabs(sums[i]) > fabs(sums[extreme]) ? i : extreme;
+    double end = sums[extreme] > 0 ? 0x1p31 - 1 + excess : -0x1p31 - excess;
+    ((int32_t *)sample->bias->data)[extreme % op->out_c] = (int32_t)(end - sums[extreme]);
+    free(sums);
 }
 
-static void plant_overflow(Sample *sample) {
-    plant_sum(sample, INT32_MAX - 191);
+static void plant_greatest_sum(const Op *op, Sample *sample) {
+    plant_sum(op, sample, 0);
+}
+
+static void plant_overflow(const Op *op, Sample *sample) {
+    plant_sum(op, sample, 1);
+}
+
+static void check_sums_on(Device *device, Op op) {
+    Timing timing = run_layer(device, op, (Fault){plant_overflow});
+    assert_contains(timing.detail, "assertion failed: int32 overflow: sum ");
+    assert_true(strstr(timing.detail, "sum 2147483648 is") ||
+                strstr(timing.detail, "sum -2147483649 is"));
+    assert_contains(timing.detail, " of 'output'");
+    assert_null(strstr(run_layer(device, op, (Fault){plant_greatest_sum}).detail, "assertion"));
 }
 
 static void a_sum_past_int32_is_caught_and_the_greatest_is_not(void **state) {
     (void)state;
-    Op op = op_conv2d(DTYPE_INT8, 32, 3, 3, 32, 1, 1);
-    const char *message =
-        "int32 overflow: sum 2147483648 is outside [-2147483648, 2147483647], at offset ";
-    Timing timing = run_layer(cpu, op, (Fault){plant_overflow});
-    assert_contains(timing.detail, message);
-    assert_contains(timing.detail, "offset 17 of 'output'");
-    timing = run_layer(npu, op, (Fault){plant_overflow});
-    assert_contains(timing.detail, message);
-    assert_contains(timing.detail, "offset 145 of 'output'");
-    assert_string_equal(run_layer(cpu, op, (Fault){plant_greatest_sum}).detail, "");
+    Random random = {1};
+    for (int i = 0; i < property_cases(4); i++)
+        check_sums_on(cpu, random_op(&random, DTYPE_INT8));
+    Op op = op_conv2d(DTYPE_INT8, 40, 5, 7, 24, 3, 3);
+    op.batch = 2;
+    op.pad_t = op.pad_r = 1;
+    check_sums_on(npu, op);
 }
 
-static void plant_large_bias(Sample *sample) {
+static void plant_large_bias(const Op *op, Sample *sample) {
+    (void)op;
     ((float *)sample->bias->data)[2] = 1e6F;
 }
 
