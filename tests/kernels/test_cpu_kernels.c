@@ -110,6 +110,7 @@ static void every_x86_variant_compiles_and_matches_where_it_runs(void **state) {
 #endif
     for (Isa isa = ISA_AVX2; isa <= ISA_AVX512_VNNI; isa++)
         check_on("cpu", isa, false, 6);
+    check_on("cpu", ISA_AVX2, true, 2);
 }
 
 static void aarch64_kernels_match_the_reference(void **state) {
@@ -121,6 +122,7 @@ static void aarch64_kernels_match_the_reference(void **state) {
     char *spec = xprintf("cpu@exec:qemu-aarch64 -cpu cortex-a76 %s", agent);
     check_on(spec, ISA_NEON, false, 12);
     check_on(spec, ISA_NEON_DOT, false, 40);
+    check_on(spec, ISA_NEON, true, 2);
     check_on(spec, ISA_NEON_DOT, true, 4);
     free(spec);
 }
