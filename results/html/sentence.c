@@ -69,6 +69,18 @@ static void put_changes(Page *page, const Layer *layer, Text *text) {
     cJSON_Delete(standard);
 }
 
+/* On a dma-npu a deeper pipeline shortens no term, but overlaps them more. */
+static bool put_overlap(Page *page, const Layer *layer, Text *text) {
+    double before = named_value(layer->standard->counters, "stall_cycles");
+    double after = named_value(layer->winner->counters, "stall_cycles");
+    if (!(after < before))
+        return false;
+    text_printf(text, ", as the engines overlap more and stall_cycles fall from %s to %s (%s)",
+                page_amount(page, before), page_amount(page, after),
+                source_name(layer->winner->source));
+    return true;
+}
+
 static void put_cause(Page *page, const Layer *layer, Text *text) {
     const StoredTrial *winner = layer->winner, *standard = layer->standard;
     const NamedValue *cause = NULL;
@@ -81,7 +93,10 @@ static void put_cause(Page *page, const Layer *layer, Text *text) {
             cause = term;
         }
     }
-    if (!cause || winner->predicted_us >= standard->predicted_us) {
+    bool foreseen = winner->predicted_us < standard->predicted_us;
+    if (!cause && foreseen && put_overlap(page, layer, text))
+        return;
+    if (!cause || !foreseen) {
         text_printf(text, ", a gain that the model does not explain");
         return;
     }

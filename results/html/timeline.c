@@ -135,7 +135,7 @@ static void put_legend(Page *page) {
     for (DmaEventKind kind = DMA_EVENT_LOAD; kind <= DMA_EVENT_VECTOR; kind++)
         text_printf(page->html, "<i class='%s'></i>%s ", dma_event_name(kind),
                     dma_event_name(kind));
-    page_text(page, "· A pale part is a command's latency, with any wait for the bus.");
+    page_text(page, "· A faint part is a command's latency, with any wait for the bus.");
     page_close(page, "p");
 }
 
