@@ -337,7 +337,7 @@ static void emit_operands(const DmaKernel *kernel) {
                   (int)(scratch->address + i * scratch->stride));
 }
 
-/* The value as a further member of an initialiser. */
+/* VALUE as a further member of an initialiser. */
 static Phrase operand(DmaValue value) {
     static const char *const names[] = {
         [DMA_AT_SUMS] = "sums",

@@ -120,6 +120,7 @@ static bool emit(const Space *space, const Config *config, const OpConstants *co
     dma_plan(space, config, &kernel.plan);
     if (!dma_prove_pipeline(space, config, error) || !set_pitches(&kernel, bindings, error))
         return false;
+    kernel.waits = dma_needed_waits(&kernel.plan);
     emit_source(space, config, &kernel);
     return !constants || add_step(&kernel, constants, bindings, &build->program, error);
 }

@@ -13,8 +13,18 @@ typedef enum {
     DMA_ARGUMENT_RESIDUAL,
 } DmaArgument;
 
+/* The waits of plan.h that others may imply, and whether each is written. */
+typedef struct {
+    bool operands[DMA_MAX_CHANNELS + 1]; /* for each channel, and then for the fills */
+    bool sums, extras;
+} DmaWaits;
+
+/* None that it keeps can be left out, except in a kernel of over 2^18 steps, which keeps all. */
+DmaWaits dma_needed_waits(const DmaPlan *plan);
+
 typedef struct {
     DmaPlan plan;
+    DmaWaits waits;
     char name[32];
     int pitches[OPERAND_COUNT]; /* never 0 */
     bool checked;

@@ -2,36 +2,12 @@
 #include "base/numbers.h"
 #include "kernels/dma/kernel.h"
 
-/* Whether each tile's wait for its last weights also ends what the channel of KIND was given by the
- * time that the tile's first array command had been followed by a store. */
-static bool weights_follow(const DmaPlan *plan, DmaBufferKind kind) {
-    return plan->buffers[kind].channel == plan->buffers[DMA_WEIGHTS].channel &&
-           plan->chunks >= plan->depth;
-}
-
-static bool must_wait_for_sums(const DmaPlan *plan) {
-    return plan->tiles > plan->buffers[DMA_SUMS].copies &&
-           !(weights_follow(plan, DMA_SUMS) && plan->buffers[DMA_WEIGHTS].reuse == 1);
-}
-
-/* Weights are due whenever constants are, but not whenever a residual is. */
-static bool must_wait_for_extras(const DmaPlan *plan) {
-    return !weights_follow(plan, DMA_CONSTANTS) ||
-           (plan->op->residual && plan->buffers[DMA_WEIGHTS].reuse > 1);
-}
-
 static void emit_operand_waits(const DmaKernel *kernel, const char *loads) {
-    const DmaPlan *plan = &kernel->plan;
-    if (op_is_padded(plan->op))
+    if (kernel->waits.operands[DMA_MAX_CHANNELS])
         text_line(kernel->text, "npu_wait(npu, %s.fill);", loads);
-    int last = plan->depth == 1 ? DMA_CONSTANTS : DMA_WEIGHTS, waited = -1;
-    for (int kind = DMA_INPUT; kind <= last; kind++) {
-        int channel = plan->buffers[kind].channel;
-        if (kind != DMA_SUMS && channel != waited) {
+    for (int channel = 0; channel < DMA_MAX_CHANNELS; channel++)
+        if (kernel->waits.operands[channel])
             text_line(kernel->text, "npu_wait(npu, %s.channel[%d]);", loads, channel);
-            waited = channel;
-        }
-    }
 }
 
 static const char *extras(const DmaKernel *kernel) {
@@ -39,9 +15,9 @@ static const char *extras(const DmaKernel *kernel) {
 }
 
 /* A tile of one chunk needs no test for its first or last step. */
-static void open_at_chunk(const DmaKernel *kernel, int64_t chunk) {
+static void open_at_chunk(const DmaKernel *kernel, const char *chunk) {
     if (kernel->plan.chunks > 1)
-        text_line(kernel->text, "if (step %% %d == %d) {", (int)kernel->plan.chunks, (int)chunk);
+        text_line(kernel->text, "if (step %% CHUNKS == %s) {", chunk);
 }
 
 static void close_at_chunk(const DmaKernel *kernel) {
@@ -55,14 +31,14 @@ static void emit_serial_loop(const DmaKernel *kernel) {
     Text *text = kernel->text;
     text_line(text, "for (int step = 0; step < STEPS; step++) {");
     text_line(text, "DmaLoads loads = %s_load(npu, layer, step, input, weights);", name);
-    open_at_chunk(kernel, 0);
+    open_at_chunk(kernel, "0");
     text_line(text, "%s_load_extras(npu, step, &loads.channel[%d], %s);", name,
               plan->buffers[DMA_CONSTANTS].channel, extras(kernel));
     close_at_chunk(kernel);
     emit_operand_waits(kernel, "loads");
     text_line(text, "NpuTicket product = %s_multiply(npu, layer, step);", name);
     text_line(text, "npu_wait(npu, product);");
-    open_at_chunk(kernel, plan->chunks - 1);
+    open_at_chunk(kernel, "CHUNKS - 1");
     text_line(text, "NpuTicket store = %s_finish(npu, layer, step, output);", name);
     text_line(text, "npu_wait(npu, store);");
     close_at_chunk(kernel);
@@ -72,8 +48,8 @@ static void emit_serial_loop(const DmaKernel *kernel) {
 static void emit_compute(const DmaKernel *kernel) {
     Text *text = kernel->text;
     text_line(text, "if (step < STEPS) {");
-    open_at_chunk(kernel, 0);
-    if (must_wait_for_sums(&kernel->plan))
+    open_at_chunk(kernel, "0");
+    if (kernel->waits.sums)
         text_line(text, "npu_wait(npu, stores[tile %% SUMS]);");
     text_line(text, "%s_load_extras(npu, step, &extras[tile %% 2], %s);", kernel->name,
               extras(kernel));
@@ -87,7 +63,7 @@ static void emit_pipelined_loop(const DmaKernel *kernel) {
     const DmaPlan *plan = &kernel->plan;
     const char *name = kernel->name;
     Text *text = kernel->text;
-    text_line(text, "enum { CHUNKS = %d, DEPTH = %d, SUMS = %d };", (int)plan->chunks, plan->depth,
+    text_line(text, "enum { DEPTH = %d, SUMS = %d };", plan->depth,
               (int)plan->buffers[DMA_SUMS].copies);
     text_line(text, "DmaLoads loads[DEPTH];");
     text_line(text, "NpuTicket product = 0, extras[2] = {0}, stores[SUMS] = {0};");
@@ -104,7 +80,7 @@ static void emit_pipelined_loop(const DmaKernel *kernel) {
     text_line(text, "    loads[ahead %% DEPTH] = %s_load(npu, layer, ahead, input, weights);",
               name);
     text_line(text, "if (step > 0%s) {", plan->chunks > 1 ? " && step % CHUNKS == 0" : "");
-    if (must_wait_for_extras(plan))
+    if (kernel->waits.extras)
         text_line(text, "npu_wait(npu, extras[(tile - 1) %% 2]);");
     text_line(text, "stores[(tile - 1) %% SUMS] = %s_finish(npu, layer, step - 1, output);", name);
     text_line(text, "}");
@@ -147,7 +123,7 @@ void dma_emit_loop(const DmaKernel *kernel) {
                   table->channel, (int)table->address, (int)table->bytes);
         text_line(text, "npu_start_load(npu, layer->table, &table);");
     }
-    text_line(text, "enum { STEPS = %d };", (int)plan->steps);
+    text_line(text, "enum { STEPS = %d, CHUNKS = %d };", (int)plan->steps, (int)plan->chunks);
     if (plan->depth == 1)
         emit_serial_loop(kernel);
     else

@@ -30,6 +30,8 @@
  *       load(s); compute(s), which also waits for the constants and residual before the array;
  *       wait for the array; finish(s); wait for its store
  *
+ * The source leaves out a wait that others imply at every step.
+ *
  * Each buffer is a ring of COPIES. It is due in the tiles t with t % REUSE == 0. The input and
  * weights of step s are in copy (t / REUSE * CHUNKS + chunk) % COPIES, and the others' in copy
  * t / REUSE % COPIES. A copy is dense, in the sizes of the step that it serves:

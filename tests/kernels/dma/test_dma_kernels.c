@@ -116,40 +116,33 @@ static bool survives_without(Case *test, const char *wait) {
     return survives;
 }
 
+static void expect_every_wait_needed(Case *test) {
+    run_case(test, 0);
+    expect_right(test);
+    int waits = 0;
+    for (const char *wait = text_string(&test->build.source);
+         (wait = strstr(wait + 1, "npu_wait(npu,")); waits++) {
+        if (survives_without(test, wait))
+            fail_case(&test->space, &test->config, xprintf("needs no %.40s", wait));
+        const char *message = test->error.message;
+        assert_true(strstr(message, "wait") || strstr(message, "pending"));
+    }
+    assert_true(waits >= 4);
+}
+
 static void removing_any_wait_is_caught(void **state) {
     (void)state;
-    static const struct {
-        int channels;
-        bool residual;
-        const char *point;
-    } kernels[] = {
-        {2, false, "{\"in_channels\": 16, \"keep\": \"none\", \"depth\": 1}"},
-        {2, false, "{\"in_channels\": 32, \"keep\": \"weights\", \"depth\": 2}"},
-        {2, true, "{\"in_channels\": 16, \"keep\": \"none\", \"depth\": 2}"},
-        {4, true, "{\"in_channels\": 16, \"keep\": \"input\", \"depth\": 3}"},
-        {1, true, "{\"in_channels\": 32, \"keep\": \"weights\", \"depth\": 4}"},
-    };
-    for (int i = 0; i < COUNT_OF(kernels); i++) {
+    Random random = {3};
+    for (int i = 0; i < property_cases(8); i++) {
         Case test = {.hardware = npu_256()};
-        test.hardware.dma.dma_channels = kernels[i].channels;
+        test.hardware.dma.dma_channels = random_between(&random, 1, 4);
         test.hardware.dma.sram_bytes *= 4;
         Op op = padded_convolution(32, 6, 1);
-        op.residual = kernels[i].residual;
+        op.residual = random_between(&random, 0, 1);
         open_case(&test, &op);
-        choose(&test, kernels[i].point);
-        test.config.values[DMA_K] = 16;
-        test.config.values[DMA_Y] = test.config.values[DMA_X] = 2;
-        run_case(&test, 0);
-        expect_right(&test);
-        int waits = 0;
-        for (const char *wait = text_string(&test.build.source);
-             (wait = strstr(wait + 1, "npu_wait(npu,")); waits++) {
-            if (survives_without(&test, wait))
-                fail_msg("kernel %d does not need %.50s", i, wait);
-            assert_true(strstr(test.error.message, "wait") ||
-                        strstr(test.error.message, "pending"));
-        }
-        assert_true(waits >= 6);
+        test.config = random_config(&random, &test.space);
+        test.config.values[DMA_KNOB_DEPTH] = 1 + i % DMA_MAX_DEPTH;
+        expect_every_wait_needed(&test);
         close_case(&test);
     }
 }
