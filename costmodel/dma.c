@@ -54,8 +54,9 @@ static Level plan_level(const DmaPlan *plan, DmaLoop loop, int64_t steps) {
     else if (loop == DMA_X)
         leave_out_padding(&level, tile, op->stride_w, (op->kw - 1) * op->dilation_w, op->pad_l,
                           op->in_w);
-    bool settles_within = plan->depth == 1 || steps >= plan->chunks + plan->depth;
-    level.warm_up = settles_within ? 0 : (int)ceil_div(plan->depth + 1, steps);
+    int settling = 2 * (plan->depth + 1); /* steps: a stall is met by the loads, then the stores */
+    bool settles_within = plan->depth == 1 || steps >= plan->chunks + settling;
+    level.warm_up = settles_within ? 0 : (int)ceil_div(settling, steps);
     level.sample = settles_within || steps > plan->depth ? 1 : 2;
     return level;
 }

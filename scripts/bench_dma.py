@@ -54,9 +54,9 @@ def saved(content: Json) -> Path:
 
 
 @cache
-def tune(workload: Path, chip: Path = CHIP) -> Tuned:
+def tune(workload: Path, chip: Path = CHIP, device: str = "dma-sim") -> Tuned:
     out = new_folder()
-    summary = nputune("tune", workload, "--out", out, "--device", "dma-sim", "--hw", chip)
+    summary = nputune("tune", workload, "--out", out, "--device", device, "--hw", chip)
     with (out / "report.csv").open(newline="") as report:
         trials = list(csv.DictReader(report))
     return Tuned(out, summary, json.loads((out / "table.json").read_text()), trials)
@@ -73,17 +73,23 @@ def describe(config: Json) -> str:
 
 
 def show_walk(layer: Path) -> bool:
-    table = tune(layer).table
+    table = tune(layer, CHIP).table
     entry, mhz = table["entries"][0], json.loads(CHIP.read_text())["chip"]["mhz"]
     winner = entry["config"]
-    stages = {"naive": [], "tiling": TILE_KNOBS, "reuse": ["keep"], "pipelining": ["depth"]}
+    stages: dict[str, Json] = {
+        "naive": NAIVE,
+        "tiling": {knob: winner[knob] for knob in TILE_KNOBS},
+        "reuse": {"keep": "weights" if winner["keep"] == "none" else winner["keep"]},
+        "pipelining": {"depth": winner["depth"]},
+        "tuned": winner,
+    }
     rows = [["stage", "point", "cycles", "gain", "MACs busy"]]
-    config = winner | NAIVE
+    config = winner
     times: list[float] = []
     for stage, knobs in stages.items():
-        config = config | {knob: winner[knob] for knob in knobs}
+        config = config | knobs
         times.append(simulated_us(table, config))
-        gain = f"{times[-2] / times[-1]:.2f}" if knobs else ""
+        gain = f"{times[-2] / times[-1]:.2f}" if len(times) > 1 else ""
         busy = f"{entry['peak_us'] / times[-1]:.1%}"
         rows.append([stage, describe(config), f"{times[-1] * mhz:,.0f}", gain, busy])
     print_table(rows)
@@ -91,12 +97,26 @@ def show_walk(layer: Path) -> bool:
     return times[0] >= LEAST_SPEED_UP * times[-1] and entry["peak_us"] >= LEAST_BUSY * times[-1]
 
 
-def show_changes(layer: Path) -> bool:
-    winners = {"npu-256": tune(layer).table["entries"][0]}
+def changed_chips() -> dict[str, Path]:
+    chips = {}
     for name, section, field, factor in CHANGES:
         chip = json.loads(CHIP.read_text())
         chip[section][field] = int(chip[section][field] * factor)
-        winners[name] = tune(layer, saved(chip)).table["entries"][0]
+        chips[name] = saved(chip)
+    return chips
+
+
+def show_changed_picks(workload: Path) -> None:
+    usual = tune(workload, CHIP, "none").table["entries"]
+    for name, chip in changed_chips().items():
+        entries = tune(workload, chip, "none").table["entries"]
+        moved = sum(a["config"] != b["config"] for a, b in zip(usual, entries, strict=True))
+        print(f"{workload.stem}: {name} changes {moved} of {len(usual)} predicted winners")
+
+
+def show_changes(layer: Path) -> bool:
+    chips = {"npu-256": CHIP} | changed_chips()
+    winners = {name: tune(layer, chip).table["entries"][0] for name, chip in chips.items()}
     rows = [[name, describe(won["config"]), f"{won['time_us']}"] for name, won in winners.items()]
     print_table([["chip", "winner", "us"], *rows])
     return all(row[1] != rows[0][1] for row in rows[1:])
@@ -126,6 +146,8 @@ def show_workloads(workloads: list[Path]) -> bool:
         row += [f"{max(errors):.2%}", f"{time_us / 1e3:.2f}", f"{peak_us / time_us:.1%}"]
         rows.append([*row, f"{tuned.summary['elapsed_s']:.0f}"])
     print_table(rows)
+    for workload in workloads:
+        show_changed_picks(workload)
     return met
 
 
