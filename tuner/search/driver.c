@@ -159,9 +159,11 @@ static bool run_stage(Tuning *tuning, const char *stage, void (*plan)(Tuning *, 
         show_progress(tuning, stage);
         if (!round_prepare(tuning, &round, error))
             return false;
-        for (int index = 0; index < round.count; index++)
+        for (int index = 0; index < round.count; index++) {
+            round.batches[index].board = tuning->boards;
             if (!batch_measure(tuning, &round.batches[index], error))
                 return false;
+        }
         if (!check_hope(tuning, error))
             return false;
     }
@@ -184,7 +186,10 @@ static bool measure_all(Tuning *tuning, Error *error) {
 bool tune_workload(const Workload *workload, const TuneOptions *options, TuneSummary *summary,
                    Error *error) {
     *summary = (TuneSummary){0};
+    Board board = {.device = options->device, .speed = 1};
     Tuning tuning = {.options = options,
+                     .boards = &board,
+                     .board_count = 1,
                      .summary = summary,
                      .build_s = GUESSED_BUILD_S,
                      .data_s_per_mac = GUESSED_DATA_S_PER_MAC};

@@ -31,8 +31,10 @@ typedef struct {
     /* Where feedback is kept between runs, or NULL to share it within this run only. */
     const char *feedback_path;
 
-    /* Each may be NULL. CLOCK, in seconds, and INTERRUPTED are called from several threads. */
+    /* Each may be NULL. CLOCK, SLEEP (in seconds) and INTERRUPTED are called from several threads.
+     */
     double (*clock)(void *context);
+    void (*sleep)(void *context, double seconds);
     bool (*interrupted)(void *context);
     void (*progress)(void *context, const Progress *progress);
     void (*refused)(void *context, const Task *task, const char *reason);

@@ -64,9 +64,9 @@ static bool time_together(Tuning *tuning, const Batch *batch, Timing *timings, E
             candidates[count++] = task_kernel(batch->task, batch->trials[index])->made.candidate;
         }
     }
-    Device *device = tuning->options->device;
     TimingOptions options = timing_options(tuning, batch);
-    bool ok = count == 0 || device->time(device, candidates, count, &options, results, error);
+    bool ok =
+        count == 0 || board_time(tuning, batch->board, candidates, count, &options, results, error);
     if (!tuning_may_go_on(tuning, error) || !ok)
         return false;
     for (int index = 0; index < count; index++)
@@ -115,14 +115,14 @@ static bool retake(Tuning *tuning, const Batch *batch, Timing *timings, Error *e
 /* An NPU job can take the whole machine down, so a new candidate first runs once, alone, under a
  * mark in the store. The mark stays if the device is never heard of again. */
 static bool run_alone(Tuning *tuning, const Batch *batch, int index, Timing *timing, Error *error) {
-    Device *device = tuning->options->device;
     const Kernel *kernel = task_kernel(batch->task, batch->trials[index]);
     TimingOptions options = timing_options(tuning, batch);
     options.min_runs = options.max_runs = 1;
     int64_t mark;
     if (!record_start(tuning, batch->task, kernel->trial, &mark, error))
         return false;
-    bool answered = device->time(device, &kernel->made.candidate, 1, &options, timing, error);
+    bool answered =
+        board_time(tuning, batch->board, &kernel->made.candidate, 1, &options, timing, error);
     bool wanted = (answered && timing->outcome == OUTCOME_HUNG) || tuning_may_go_on(tuning, error);
     if (!answered && wanted)
         return false;
@@ -222,9 +222,12 @@ static void enter_results(Tuning *tuning, const Batch *batch, Timing *timings, B
 }
 
 /* A wedged core can outlast its reset, so nothing more is submitted. */
-static bool stop_after_hang(Tuning *tuning, TaskState *task, int trial, Timing *timing,
+static bool stop_after_hang(Tuning *tuning, const Batch *whole, int trial, Timing *timing,
                             Error *error) {
-    Batch batch = {task, PHASE_SEARCH, {trial}, 1}, news = {task, PHASE_SEARCH};
+    TaskState *task = whole->task;
+    Batch batch = {task, PHASE_SEARCH, {trial}, 1, whole->board};
+    Batch news = {task, PHASE_SEARCH, .board = whole->board};
+    whole->board->hung = true;
     enter_results(tuning, &batch, timing, &news);
     return record_batch(tuning, &news, timing, error) &&
            fail_work(
@@ -243,8 +246,8 @@ bool batch_measure(Tuning *tuning, const Batch *batch, Error *error) {
     task->timing_s = (tuning_now(tuning) - start) / batch->count;
     int hung = find_hung(batch, timings);
     if (hung >= 0)
-        return stop_after_hang(tuning, task, batch->trials[hung], &timings[hung], error);
-    Batch news = {task, batch->phase};
+        return stop_after_hang(tuning, batch, batch->trials[hung], &timings[hung], error);
+    Batch news = {task, batch->phase, .board = batch->board};
     enter_results(tuning, batch, timings, &news);
     if (batch->phase == PHASE_SEARCH && tuning->options->strategy->advised)
         for (int index = 0; index < news.count; index++)

@@ -216,11 +216,11 @@ static int ddr_predictions(const CostModel *model, const Prediction *prediction,
     return count;
 }
 
-static NamedValues describe_counters(const Tuning *tuning, const Batch *batch, int index,
-                                     const Timing *timing, Arena *arena) {
+static NamedValues describe_counters(const Batch *batch, int index, const Timing *timing,
+                                     Arena *arena) {
     const History *history = &batch->task->history;
     const Trial *trial = &history->trials[batch->trials[index]];
-    const Device *device = tuning->options->device;
+    const Device *device = batch->board ? batch->board->device : NULL;
     NamedValue *counters = arena_alloc(arena, MAX_COUNTERS * sizeof *counters);
     int count = 0;
     bool timed = device && trial->state == TRIAL_GOOD;
@@ -287,7 +287,7 @@ bool record_batch(Tuning *tuning, const Batch *batch, const Timing *timings, Err
         stored[index].phase = batch->phase;
         stored[index].round = round;
         stored[index].timing = timings[index];
-        stored[index].counters = describe_counters(tuning, batch, index, &timings[index], &arena);
+        stored[index].counters = describe_counters(batch, index, &timings[index], &arena);
     }
     bool ok = store_add_trials(store, stored, batch->count, error);
     arena_free(&arena);

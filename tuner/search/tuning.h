@@ -1,7 +1,13 @@
-/* The state of one run, shared by the files of the driver. */
+/* The state of one run, shared by the files of the driver.
+ *
+ * Threads: a worker holds the run's one lock all the time, and lets go of it only around device
+ * calls, compiling, making data, enumerating and sleeping. So the store, the summary and the
+ * histories need no lock of their own, but other tasks may change during board_time and
+ * tuning_sleep. A batch's task and board belong to its worker until the batch is done. */
 #pragma once
 
 #include "kernels/trial.h"
+#include "tuner/search/board.h"
 #include "tuner/search/driver.h"
 #include "tuner/search/feedback.h"
 
@@ -53,6 +59,7 @@ typedef struct {
     Phase phase;
     int trials[BATCH_MAX];
     int count;
+    Board *board; /* that times it; NULL while it is planned, and for predictions */
 } Batch;
 
 /* Batches of different tasks that are compiled together, and then timed. */
@@ -66,6 +73,8 @@ typedef struct {
     TuneSummary *summary;
     TaskState *tasks;
     int task_count;
+    Board *boards;
+    int board_count;
     Feedback feedback; /* changes only between parallel stages */
     double start;
     double network_us; /* the sum of every layer's best, from budget_weigh_network */
@@ -92,6 +101,15 @@ double budget_left_s(const Tuning *tuning);
 
 /* Whether SECONDS more of work end within the time limit. */
 bool budget_fits(const Tuning *tuning, double seconds);
+
+/* pool.c: what a worker waits for. Both let go of the lock meanwhile. */
+
+/* Device.time on BOARD, which is marked as lost if that fails. */
+bool board_time(Tuning *tuning, Board *board, const Candidate *candidates, int count,
+                const TimingOptions *options, Timing *timings, Error *error);
+
+/* Ends early after an interrupt and at the time limit. */
+void tuning_sleep(Tuning *tuning, double seconds);
 
 /* plan.c: each fills a round with its stage's next work, and leaves it empty when that is done. */
 void plan_defaults(Tuning *tuning, Round *round);
