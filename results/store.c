@@ -35,6 +35,12 @@ static const char *const migrations[] = {
     "CREATE INDEX trials_by_task ON trials (task);",
 
     "CREATE TABLE plan (id INTEGER PRIMARY KEY CHECK (id = 1), description TEXT NOT NULL);",
+
+    "ALTER TABLE trials ADD COLUMN device TEXT;"
+    "ALTER TABLE trials ADD COLUMN superseded INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE trials ADD COLUMN first_id INTEGER;"
+    "ALTER TABLE runs ADD COLUMN token TEXT;"
+    "ALTER TABLE runs ADD COLUMN shard TEXT;",
 };
 
 static Store *new_store(const char *folder) {
@@ -151,6 +157,20 @@ Store *store_open(const char *folder, const Hardware *hardware, Source source, E
     return NULL;
 }
 
+/* Goes on with a private copy of the database, so that the file is never written. */
+static bool move_to_copy(Store *store, Error *error) {
+    sqlite3 *copy;
+    int status = sqlite3_open("", &copy);
+    sqlite3_backup *backup =
+        status == SQLITE_OK ? sqlite3_backup_init(copy, "main", store->db, "main") : NULL;
+    status = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy);
+    sqlite3_backup_finish(backup);
+    sqlite3_close(store->db);
+    store->db = copy;
+    return status == SQLITE_DONE ||
+           fail_work(error, "%s: cannot copy: %s", store->path, sqlite3_errstr(status));
+}
+
 static bool prepare_for_reading(Store *store, Error *error) {
     if (access(store->path, R_OK) != 0)
         return fail_input(error, "%s: cannot read: %s (give the --out folder of 'nputune tune')",
@@ -160,6 +180,8 @@ static bool prepare_for_reading(Store *store, Error *error) {
         return false;
     if (version == 0)
         return fail_input(error, "%s: holds nothing yet", store->path);
+    if (version < COUNT_OF(migrations) && !move_to_copy(store, error))
+        return false;
     bool ok =
         sql_begin(store, error) && migrate(store, version, error) && read_hardware(store, error);
     return sql_end(store, ok, error);
@@ -210,8 +232,8 @@ bool store_begin_run(Store *store, const char *workload, const char *strategy, u
     bool ok =
         sql_begin(store, error) &&
         sql_run(store,
-                "INSERT INTO runs (version, workload, strategy, seed, hardware)"
-                " SELECT ?, ?, ?, ?, description FROM hardware",
+                "INSERT INTO runs (version, workload, strategy, seed, hardware, token)"
+                " SELECT ?, ?, ?, ?, description, hex(randomblob(16)) FROM hardware",
                 VALUES(TEXT(NPUTUNE_VERSION), TEXT(workload), TEXT(strategy), INT((int64_t)seed)),
                 error);
     if (ok)

@@ -53,6 +53,9 @@ typedef struct {
     Timing timing; /* with SOURCE_PREDICTED, an OK outcome whose time_us is the prediction */
     NamedValues counters;
     Source source; /* given by the store */
+
+    const char *device; /* the name of the board that ran it, or NULL */
+    bool superseded;    /* taken under throttling or drift, and retaken: kept, but never ranked */
 } StoredTrial;
 
 /* Opens FOLDER's store for tuning, making both if need be, and records HARDWARE's description.
@@ -86,6 +89,9 @@ bool store_plan(Store *store, Arena *arena, const char **plan, Error *error);
  * that is not yet finished is completed by store_finish_trial, which saves timing and counters. */
 bool store_add_trials(Store *store, StoredTrial *trials, int count, Error *error);
 bool store_finish_trial(Store *store, const StoredTrial *trial, Error *error);
+
+/* Marks a trial as superseded. One may also be added so. */
+bool store_supersede_trial(Store *store, int64_t trial, Error *error);
 
 /* Removes a trial that is not finished. */
 bool store_forget_trial(Store *store, int64_t trial, Error *error);

@@ -36,14 +36,15 @@ static bool write_result(Store *store, const StoredTrial *trial, Error *error) {
 static bool write_trial(Store *store, StoredTrial *trial, Error *error) {
     Arena arena = {0};
     const char *terms = named_values_to_json(trial->terms, &arena);
-    bool ok =
-        sql_run(store,
-                "INSERT INTO trials (task, run, config, is_default, phase, round, source,"
-                " predicted_us, terms) VALUES (?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?)",
-                VALUES(INT(trial->task), INT(store->run), TEXT(trial->config),
-                       INT(trial->is_default), TEXT(phase_name(trial->phase)), INT(trial->round),
-                       TEXT(source_name(store->source)), REAL(trial->predicted_us), TEXT(terms)),
-                error);
+    bool ok = sql_run(
+        store,
+        "INSERT INTO trials (task, run, config, is_default, phase, round, source,"
+        " predicted_us, terms, device, superseded)"
+        " VALUES (?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        VALUES(INT(trial->task), INT(store->run), TEXT(trial->config), INT(trial->is_default),
+               TEXT(phase_name(trial->phase)), INT(trial->round), TEXT(source_name(store->source)),
+               REAL(trial->predicted_us), TEXT(terms), TEXT(trial->device), INT(trial->superseded)),
+        error);
     arena_free(&arena);
     trial->id = sqlite3_last_insert_rowid(store->db);
     trial->source = store->source;
@@ -59,6 +60,13 @@ bool store_add_trials(Store *store, StoredTrial *trials, int count, Error *error
 
 bool store_finish_trial(Store *store, const StoredTrial *trial, Error *error) {
     bool ok = sql_begin(store, error) && write_result(store, trial, error);
+    return sql_end(store, ok, error);
+}
+
+bool store_supersede_trial(Store *store, int64_t trial, Error *error) {
+    bool ok =
+        sql_begin(store, error) &&
+        sql_run(store, "UPDATE trials SET superseded = 1 WHERE id = ?", VALUES(INT(trial)), error);
     return sql_end(store, ok, error);
 }
 
@@ -105,7 +113,8 @@ static bool read_timing(sqlite3_stmt *row, int first, Timing *timing, Error *err
 }
 
 static bool read_trial(sqlite3_stmt *row, void *context, Error *error) {
-    enum { OUTCOME_COLUMN = 10 };
+    enum { OUTCOME_COLUMN = 10, DEVICE_COLUMN = 21 };
+    const char *device = sql_text(row, DEVICE_COLUMN);
     TrialList *list = context;
     StoredTrial *trial = ARRAY_PUSH(list->trials, list->count);
     *trial = (StoredTrial){
@@ -119,6 +128,8 @@ static bool read_trial(sqlite3_stmt *row, void *context, Error *error) {
         .terms = named_values_from_json(sql_text(row, 7), list->arena),
         .counters = named_values_from_json(sql_text(row, 8), list->arena),
         .finished = *sql_text(row, OUTCOME_COLUMN) != '\0',
+        .device = *device ? arena_strdup(list->arena, device) : NULL,
+        .superseded = sqlite3_column_int(row, DEVICE_COLUMN + 1),
     };
     if (!source_from_name(sql_text(row, 9), &trial->source))
         return fail_input(error, "unknown source '%s'", sql_text(row, 9));
@@ -133,8 +144,8 @@ bool store_trials(Store *store, int64_t task, Arena *arena, StoredTrial **trials
         sql_query(store,
                   "SELECT id, task, config, is_default, phase, round, predicted_us, terms,"
                   " counters, source, outcome, detail, time_us, min_us, median_us, spread, runs,"
-                  " dropped, cpu_mhz, temperature_c, governor FROM trials WHERE task = ?"
-                  " ORDER BY id",
+                  " dropped, cpu_mhz, temperature_c, governor, device, superseded FROM trials"
+                  " WHERE task = ? ORDER BY id",
                   VALUES(INT(task)), read_trial, &list, error);
     *trials = arena_copy(arena, list.trials, list.count * sizeof *list.trials);
     *count = list.count;

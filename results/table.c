@@ -101,12 +101,22 @@ static TableEntry untried_entry(const StoredTask *task) {
     };
 }
 
+/* Returns how many are left. */
+static int drop_superseded(StoredTrial *trials, int count) {
+    int kept = 0;
+    for (int i = 0; i < count; i++)
+        if (!trials[i].superseded)
+            trials[kept++] = trials[i];
+    return kept;
+}
+
 static bool add_entry(Store *store, const StoredTask *task, Table *table, Error *error) {
     Arena arena = {0};
     StoredTrial *trials;
     int count;
     bool ok = store_trials(store, task->id, &arena, &trials, &count, error);
     if (ok) {
+        count = drop_superseded(trials, count);
         TableEntry *entry = &table->entries[table->entry_count++];
         *entry = untried_entry(task);
         choose_winner((Trials){trials, count}, &table->arena, entry);

@@ -1,5 +1,7 @@
+#include <limits.h>
 #include <math.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -102,6 +104,61 @@ static void trials_survive_a_kill(void **state) {
     store_close(store);
 }
 
+static void superseded_trials_are_kept_but_not_ranked(void **state) {
+    (void)state;
+    Store *store = open_with_task("superseded", "key");
+    add(store, STANDARD, 0, 100);
+    StoredTrial trial = {
+        .task = 1, .config = SECOND, .finished = true, .timing.time_us = 60, .device = "board"};
+    assert_ok(store_add_trials(store, &trial, 1, &error), error);
+    assert_winner(store, SECOND, 60, 100, SOURCE_MEASURED);
+    assert_ok(store_supersede_trial(store, trial.id, &error), error);
+    assert_winner(store, STANDARD, 100, 100, SOURCE_MEASURED);
+    Arena arena = {0};
+    StoredTrial *trials;
+    int count;
+    assert_ok(store_trials(store, 1, &arena, &trials, &count, &error), error);
+    assert_int_equal(count, 2);
+    assert_true(!trials[0].device && !trials[0].superseded && trials[1].superseded);
+    assert_string_equal(trials[1].device, "board");
+    arena_free(&arena);
+    store_close(store);
+}
+
+static void older_stores_open_whole(void **state) {
+    (void)state;
+    for (int version = 1; version <= 2; version++) {
+        Store *store = open_with_task(version == 1 ? "first" : "second", "key");
+        add(store, STANDARD, 0, 100);
+        add(store, SECOND, 0, 80);
+        assert_ok(sql_script(store,
+                             "ALTER TABLE trials DROP device; ALTER TABLE trials DROP superseded;"
+                             "ALTER TABLE trials DROP first_id; ALTER TABLE runs DROP token;"
+                             "ALTER TABLE runs DROP shard; PRAGMA user_version = 2",
+                             &error),
+                  error);
+        if (version == 1)
+            assert_ok(sql_script(store, "DROP TABLE plan; PRAGMA user_version = 1", &error), error);
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s", store->path);
+        store_close(store);
+
+        struct stat before, after;
+        assert_int_equal(chmod(path, 0444) | stat(path, &before), 0);
+        store = store_open_existing(scratch_path(version == 1 ? "first" : "second"), &error);
+        assert_ok(store, error);
+        assert_winner(store, SECOND, 80, 100, SOURCE_MEASURED);
+        store_close(store);
+        assert_int_equal(stat(path, &after) | chmod(path, 0644), 0);
+        assert_memory_equal(&before.st_mtim, &after.st_mtim, sizeof after.st_mtim);
+
+        store = open_with_task(version == 1 ? "first" : "second", "key");
+        add(store, THIRD, 0, 90);
+        assert_winner(store, SECOND, 80, 100, SOURCE_MEASURED);
+        store_close(store);
+    }
+}
+
 static void assert_refused(const Hardware *other, Source source, const char *message) {
     assert_null(store_open(scratch_path("refusing"), other, source, &error));
     assert_contains(error.message, message);
@@ -156,6 +213,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(winner_follows_the_trials),
         cmocka_unit_test(trials_survive_a_kill),
+        cmocka_unit_test(superseded_trials_are_kept_but_not_ranked),
+        cmocka_unit_test(older_stores_open_whole),
         cmocka_unit_test(wrong_stores_are_refused),
         cmocka_unit_test(table_reads_back_and_report_compares),
     };
