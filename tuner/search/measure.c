@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "tuner/search/tuning.h"
+#include "tuner/search/hang.h"
 
 enum { MIN_RUNS = 5, MAX_RUNS = 50, FAILURES_SHOWN = 5, SWEEP_RETAKES = 60 };
 
@@ -55,18 +55,13 @@ static Timing build_failure(const Kernel *kernel) {
 
 /* A terminal's interrupt also reaches the agent, whose death is no candidate's fault. */
 static bool time_together(Tuning *tuning, const Batch *batch, Timing *timings, Error *error) {
-    Candidate candidates[BATCH_MAX];
     Timing results[BATCH_MAX] = {0};
     int places[BATCH_MAX], count = 0;
-    for (int index = 0; index < batch->count; index++) {
-        if (timings[index].outcome == OUTCOME_OK) {
-            places[count] = index;
-            candidates[count++] = task_kernel(batch->task, batch->trials[index])->made.candidate;
-        }
-    }
+    for (int index = 0; index < batch->count; index++)
+        if (timings[index].outcome == OUTCOME_OK)
+            places[count++] = index;
     TimingOptions options = timing_options(tuning, batch);
-    bool ok =
-        count == 0 || board_time(tuning, batch->board, candidates, count, &options, results, error);
+    bool ok = count == 0 || hang_time(tuning, batch, places, count, &options, results, error);
     if (!tuning_may_go_on(tuning, error) || !ok)
         return false;
     for (int index = 0; index < count; index++)
@@ -112,31 +107,6 @@ static bool retake(Tuning *tuning, const Batch *batch, Timing *timings, Error *e
     return true;
 }
 
-/* An NPU job can take the whole machine down, so a new candidate first runs once, alone, under a
- * mark in the store. The mark stays if the device is never heard of again. */
-static bool run_alone(Tuning *tuning, const Batch *batch, int index, Timing *timing, Error *error) {
-    const Kernel *kernel = task_kernel(batch->task, batch->trials[index]);
-    TimingOptions options = timing_options(tuning, batch);
-    options.min_runs = options.max_runs = 1;
-    int64_t mark;
-    if (!record_start(tuning, batch->task, kernel->trial, &mark, error))
-        return false;
-    bool answered =
-        board_time(tuning, batch->board, &kernel->made.candidate, 1, &options, timing, error);
-    bool wanted = (answered && timing->outcome == OUTCOME_HUNG) || tuning_may_go_on(tuning, error);
-    if (!answered && wanted)
-        return false;
-    return store_forget_trial(tuning->options->store, mark, error) && wanted;
-}
-
-static int find_hung(const Batch *batch, const Timing *timings) {
-    for (int index = 0; index < batch->count; index++)
-        if (timings[index].outcome == OUTCOME_HUNG)
-            return index;
-    return -1;
-}
-
-/* Stops at a hang, after which only that timing means anything. */
 static bool time_batch(Tuning *tuning, const Batch *batch, Timing *timings, Error *error) {
     TaskState *task = batch->task;
     bool on_npu = tuning->options->hardware->target == TARGET_RKNPU;
@@ -144,12 +114,9 @@ static bool time_batch(Tuning *tuning, const Batch *batch, Timing *timings, Erro
         const Kernel *kernel = task_kernel(task, batch->trials[index]);
         if (!kernel->made.built)
             timings[index] = build_failure(kernel);
-        else if (on_npu && task->history.trials[kernel->trial].state == TRIAL_PENDING &&
-                 !run_alone(tuning, batch, index, &timings[index], error))
-            return false;
-        if (timings[index].outcome == OUTCOME_HUNG)
-            return true;
     }
+    if (!hang_screen(tuning, batch, timing_options(tuning, batch), timings, error))
+        return false;
     if (on_npu && task->deterministic)
         return true;
     return time_together(tuning, batch, timings, error) &&
@@ -221,32 +188,18 @@ static void enter_results(Tuning *tuning, const Batch *batch, Timing *timings, B
     }
 }
 
-/* A wedged core can outlast its reset, so nothing more is submitted. */
-static bool stop_after_hang(Tuning *tuning, const Batch *whole, int trial, Timing *timing,
-                            Error *error) {
-    TaskState *task = whole->task;
-    Batch batch = {task, PHASE_SEARCH, {trial}, 1, whole->board};
-    Batch news = {task, PHASE_SEARCH, .board = whole->board};
-    whole->board->hung = true;
-    enter_results(tuning, &batch, timing, &news);
-    return record_batch(tuning, &news, timing, error) &&
-           fail_work(
-               error,
-               "%s: a candidate hung the NPU, so tuning stopped. The table holds the best so "
-               "far. Reboot the board; the same command then resumes and skips that candidate",
-               task->task->names[0]);
-}
-
-bool batch_measure(Tuning *tuning, const Batch *batch, Error *error) {
+bool batch_measure(Tuning *tuning, const Batch *planned, Error *error) {
+    Batch admitted = *planned, *batch = &admitted;
+    if (!hang_admit(tuning, batch, error))
+        return false;
+    if (batch->count == 0)
+        return true;
     TaskState *task = batch->task;
     Timing timings[BATCH_MAX] = {0};
     double start = tuning_now(tuning);
     if (!time_batch(tuning, batch, timings, error))
         return false;
     task->timing_s = (tuning_now(tuning) - start) / batch->count;
-    int hung = find_hung(batch, timings);
-    if (hung >= 0)
-        return stop_after_hang(tuning, batch, batch->trials[hung], &timings[hung], error);
     Batch news = {task, batch->phase, .board = batch->board};
     enter_results(tuning, batch, timings, &news);
     if (batch->phase == PHASE_SEARCH && tuning->options->strategy->advised)
