@@ -22,7 +22,7 @@ static bool stop_after_hang(Tuning *tuning, const Batch *whole, int trial, const
 
 bool hang_time(Tuning *tuning, const Batch *batch, const int *places, int count,
                const TimingOptions *options, Timing *results, Error *error) {
-    Candidate candidates[BATCH_MAX];
+    Candidate candidates[BATCH_MAX] = {0};
     for (int index = 0; index < count; index++)
         candidates[index] = task_kernel(batch->task, batch->trials[places[index]])->made.candidate;
     if (!board_time(tuning, batch->board, candidates, count, options, results, error))
