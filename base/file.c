@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -59,15 +59,33 @@ char *file_read(const char *path, size_t limit, size_t *size, Error *error) {
     return data;
 }
 
+/* Opens TEMPORARY empty, and locked against other writers. Returns NULL with errno set. */
+static FILE *claim_temporary(const char *temporary) {
+    for (;;) {
+        struct stat held, named;
+        int descriptor = open(temporary, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+        if (descriptor < 0)
+            return NULL;
+        bool ok = flock(descriptor, LOCK_EX) == 0 && fstat(descriptor, &held) == 0;
+        bool moved = ok && (stat(temporary, &named) != 0 || named.st_ino != held.st_ino);
+        FILE *file = ok && !moved && ftruncate(descriptor, 0) == 0 ? fdopen(descriptor, "w") : NULL;
+        if (!file)
+            close(descriptor);
+        if (!moved) /* by the writer that held the lock */
+            return file;
+    }
+}
+
+/* The temporary name is fixed, so that the next write takes away what a killed one left. */
 bool file_write(const char *path, const void *data, size_t size, Error *error) {
-    char *temporary = xprintf("%s.%ld.tmp", path, syscall(SYS_gettid));
-    FILE *file = fopen(temporary, "we");
+    char *temporary = xprintf("%s.nputune.tmp", path);
+    FILE *file = claim_temporary(temporary);
     bool ok = file && (size == 0 || fwrite(data, size, 1, file) == 1) && fflush(file) == 0 &&
               fsync(fileno(file)) == 0 && rename(temporary, path) == 0;
-    if (!ok) {
+    if (!ok)
         error_set(error, ERROR_FAILURE, "%s: cannot write: %s", path, strerror(errno));
+    if (file && !ok)
         unlink(temporary);
-    }
     if (file)
         fclose(file);
     free(temporary);

@@ -52,6 +52,7 @@ static bool time_candidates(Device *device, const Candidate *candidates, int cou
     cJSON *reply =
         link_ask(link, time_request(candidates, count, options, &blobs), &blobs, "timings", error);
     free(blobs.items);
+    device->stalled = link->channel.stalled;
     const cJSON *list = cJSON_GetObjectItem(reply, "timings");
     bool ok = reply != NULL;
     for (int i = 0; ok && i < count; i++)

@@ -119,6 +119,7 @@ struct Device {
     Source source;
     bool deterministic; /* its clock is virtual: one run is enough, and a second says the same */
     bool local;         /* on this machine, so nothing may be compiled while it times */
+    bool stalled;       /* its latest timing failed because it fell silent */
 
     /* Checks each candidate and then times the right ones in turn, run by run, so that drift meets
      * all alike. A candidate's failure is its Timing; false means that the device itself failed. */

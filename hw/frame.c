@@ -31,11 +31,13 @@ bool frame_is(const cJSON *header, const char *type) {
     return strcmp(json_text(header, "type"), type) == 0;
 }
 
-static bool wait_until_ready(const Channel *channel, int file, short event) {
+static bool wait_until_ready(Channel *channel, int file, short event) {
     double end = clock_seconds() + channel->patience_s;
     while (poll(&(struct pollfd){file, event}, 1, channel->patience_s > 0 ? 100 : -1) <= 0)
-        if (channel->patience_s > 0 && clock_seconds() > end)
+        if (channel->patience_s > 0 && clock_seconds() > end) {
+            channel->stalled = true;
             return false;
+        }
     return true;
 }
 

@@ -12,6 +12,7 @@ typedef struct {
     int input, output;
     double patience_s; /* the longest wait for the peer to move a byte; 0 is for ever */
     bool ended;        /* the peer closed the stream between frames */
+    bool stalled;      /* the peer outlasted that patience */
 } Channel;
 
 /* A header for the caller to fill and send. */

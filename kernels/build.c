@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "kernels/command.h"
 #include "kernels/generator.h"
+#include "kernels/guard.h"
 #include "kernels/module_cache.h"
 
 enum { MAX_MODULE_BYTES = 256 << 20, BASE_TIMEOUT_S = 60, SOURCE_BYTES_PER_SECOND = 5000 };
@@ -187,11 +188,13 @@ static Blob *compile_in(const char *folder, const Build *build, const CpuDescrip
 }
 
 static Blob *compile(const Build *build, const CpuDescription *cpu, Error *error) {
-    char *folder = file_make_temporary_folder(error);
+    Guard guard;
+    char *folder = guard_folder(&guard, error);
     if (!folder)
         return NULL;
     Blob *module = compile_in(folder, build, cpu, error);
     file_remove_tree(folder);
+    guard_dismiss(&guard);
     free(folder);
     return module;
 }

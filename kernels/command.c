@@ -14,24 +14,28 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "kernels/guard.h"
 
 enum { KEPT_OUTPUT_BYTES = 1200 };
 
-/* This process's variables with SETTING, a TMPDIR, in place of its own. Free only the array. */
+/* This process's variables with SETTING, a TMPDIR, in place of its own, and with messages in
+ * English, which command_lacked_space reads. Free only the array. */
 static char **environment_with(char *setting) {
     size_t count = 0, kept = 0;
     while (environ[count])
         count++;
-    char **variables = xcalloc(count + 2, sizeof *variables);
+    char **variables = xcalloc(count + 3, sizeof *variables);
     for (size_t i = 0; i < count; i++)
-        if (strncmp(environ[i], "TMPDIR=", strlen("TMPDIR=")) != 0)
+        if (strncmp(environ[i], "TMPDIR=", strlen("TMPDIR=")) != 0 &&
+            strncmp(environ[i], "LC_ALL=", strlen("LC_ALL=")) != 0)
             variables[kept++] = environ[i];
+    variables[kept++] = "LC_ALL=C";
     variables[kept] = setting;
     return variables;
 }
 
 /* Returns 0 or an errno. */
-static int spawn(const Command *command, int output, pid_t *child) {
+static int spawn(const Command *command, int output, pid_t group, pid_t *child) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
@@ -40,6 +44,7 @@ static int spawn(const Command *command, int output, pid_t *child) {
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    posix_spawnattr_setpgroup(&attributes, group);
     char *setting = xprintf("TMPDIR=%s", command->temporary_folder);
     char **variables = environment_with(setting);
     int failure = posix_spawnp(child, command->arguments[0], &actions, &attributes,
@@ -77,11 +82,13 @@ static bool reap(pid_t child, double deadline, int *status) {
     return true;
 }
 
-static bool supervise(const Command *command, pid_t child, int input, Text *printed, Error *error) {
+static bool supervise(const Command *command, pid_t group, pid_t child, int input, Text *printed,
+                      Error *error) {
     double deadline = clock_seconds() + command->timeout_s;
     int status = 0;
     if (!drain(input, deadline, printed) || !reap(child, deadline, &status)) {
-        kill(-child, SIGKILL);
+        kill(-group, SIGKILL);
+        kill(child, SIGKILL); /* it may have left the group */
         while (waitpid(child, &status, 0) < 0 && errno == EINTR)
             continue;
         return fail_work(error, "did not end within %g s", command->timeout_s);
@@ -108,22 +115,40 @@ static void report(const Command *command, const Error *cause, const Text *print
     text_free(&message);
 }
 
-bool command_run(const Command *command, Error *error) {
+static bool run_in_group(const Command *command, pid_t group, Error *error) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return fail_work(error, "cannot make a pipe: %s", strerror(errno));
     pid_t child;
-    int failure = spawn(command, ends[1], &child);
+    int failure = spawn(command, ends[1], group, &child);
     close(ends[1]);
     Text printed = {0};
     Error cause;
     bool ok = failure ? fail_work(&cause, "cannot be started: %s", strerror(failure))
-                      : supervise(command, child, ends[0], &printed, &cause);
+                      : supervise(command, group, child, ends[0], &printed, &cause);
     close(ends[0]);
     if (!ok)
         report(command, &cause, &printed, error);
     text_free(&printed);
     return ok;
+}
+
+bool command_run(const Command *command, Error *error) {
+    Guard guard;
+    if (!guard_group(&guard, error))
+        return false;
+    bool ok = run_in_group(command, guard.process, error);
+    guard_dismiss(&guard);
+    return ok;
+}
+
+bool command_lacked_space(const Error *error) {
+    static const char *const signs[] = {"No space left on device", "Disk quota exceeded",
+                                        "File too large", "File size limit exceeded"};
+    for (int index = 0; index < COUNT_OF(signs); index++)
+        if (strstr(error->message, signs[index]))
+            return true;
+    return false;
 }
 
 static void identify_file(const char *path, Text *text) {

@@ -10,6 +10,9 @@ static bool fail_sql(const Store *store, Error *error) {
     if (code == SQLITE_NOTADB || code == SQLITE_CORRUPT)
         return fail_input(error, "%s: damaged, or not a store of trials: %s", store->path,
                           sqlite3_errmsg(store->db));
+    if (code == SQLITE_IOERR || code == SQLITE_CANTOPEN)
+        return fail_work(error, "%s: %s: %s", store->path, sqlite3_errmsg(store->db),
+                         strerror(sqlite3_system_errno(store->db)));
     return fail_work(error, "%s: %s", store->path, sqlite3_errmsg(store->db));
 }
 

@@ -48,7 +48,10 @@ static bool write_trial(Store *store, StoredTrial *trial, Error *error) {
     arena_free(&arena);
     trial->id = sqlite3_last_insert_rowid(store->db);
     trial->source = store->source;
-    return ok && (!trial->finished || write_result(store, trial, error));
+    return ok &&
+           (trial->finished ? write_result(store, trial, error)
+                            : sql_run(store, "UPDATE trials SET detail = ? WHERE id = ?",
+                                      VALUES(TEXT(trial->timing.detail), INT(trial->id)), error));
 }
 
 bool store_add_trials(Store *store, StoredTrial *trials, int count, Error *error) {

@@ -11,8 +11,9 @@ typedef struct {
 
 enum { ANY_ROUND = -1 };
 
+/* One that never finished may have taken its board down. */
 static bool has_failed(const StoredTrial *trial) {
-    return trial->finished && trial->timing.outcome != OUTCOME_OK;
+    return !trial->finished || trial->timing.outcome != OUTCOME_OK;
 }
 
 static bool fails_from(Trials trials, int start, const char *config) {

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -71,6 +72,7 @@ int main(int argc, char **argv) {
         print_usage(stderr);
         return ERROR_INPUT;
     }
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file sizes is then an error like a full disk */
     Error error = {ERROR_FAILURE};
     bool ok = dispatch(argc - 1, argv + 1, &error);
     if (ok && (fflush(stdout) != 0 || ferror(stdout)))

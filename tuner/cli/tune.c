@@ -62,6 +62,7 @@ static bool read_options(const Arguments *arguments, TuneOptions *options, Error
         option_int(arguments, "threads", 1, MAX_THREADS, &options->threads, error) &&
         option_int64(arguments, "seed", 0, INT64_MAX, &seed, error);
     options->seed = (uint64_t)seed;
+    options->retry_hung = option_given(arguments, "retry-hung");
     options->strategy = strategies[option_choice(arguments, "strategy", 0)];
     return ok;
 }
@@ -282,6 +283,7 @@ static const Option tune_options[] = {
     {"strategy", "NAME", "how candidates are chosen (default: bayes)", strategy_names},
     {"threads", "N", "the threads that a kernel may use (default: all the device's cores)"},
     {"seed", "N", "for random choices and test data (default: 0)"},
+    {"retry-hung", NULL, "allow candidates that were on the NPU when a board hung"},
     {"checked", NULL, "build slow kernels that assert bounds, ranges and int32 sums"},
     {"no-feedback-cache", NULL, "neither use nor update what earlier runs learnt about this chip"},
     {"precision", "TYPE", "tune fp32 operators in this type, as an NPU needs", precision_names},

@@ -20,6 +20,7 @@ typedef struct {
     const Strategy *strategy;
     int threads;
     uint64_t seed;
+    bool retry_hung; /* lift the bars of earlier runs */
 
     /* With neither limit, the workload gets a budget that suits its number of tasks. */
     int trials;          /* the most for one task, stored ones included; or 0 */

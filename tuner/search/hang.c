@@ -1,64 +1,205 @@
 #include "tuner/search/hang.h"
 
-static bool is_guarded(const Tuning *tuning) {
-    return tuning->options->hardware->target == TARGET_RKNPU;
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+
+static bool is_guarded(const TaskState *task) {
+    return task->history.space.hardware->target == TARGET_RKNPU;
 }
 
-/* A wedged core can outlast its reset, so nothing more is submitted. */
-static bool stop_after_hang(Tuning *tuning, const Batch *whole, int trial, const Timing *timing,
-                            Error *error) {
-    TaskState *task = whole->task;
-    whole->board->hung = true;
-    task->history.trials[trial].state = TRIAL_FAILED;
-    tuning->summary->failed++;
-    return record_batch(tuning, &(Batch){task, PHASE_SEARCH, {trial}, 1, whole->board}, timing,
-                        error) &&
-           fail_work(
-               error,
-               "%s: a candidate hung the NPU, so tuning stopped. The table holds the best so "
-               "far. Reboot the board; the same command then resumes and skips that candidate",
-               task->task->names[0]);
+/* Whether a board that answers now has been up since MARK was made. */
+static bool has_survived(const Tuning *tuning, const StoredTrial *mark) {
+    const char *boot = mark->timing.detail;
+    for (const Board *board = tuning->boards; board < tuning->boards + tuning->board_count; board++)
+        if (*boot && !board->lost && !board->hung && board->device &&
+            strcmp(board->device->platform.boot, boot) == 0)
+            return true;
+    return false;
+}
+
+static bool convict(Store *store, const TaskState *task, StoredTrial *mark, const char *cause,
+                    Error *error) {
+    mark->finished = true;
+    mark->timing = (Timing){.outcome = OUTCOME_HUNG, .conditions = CONDITIONS_UNKNOWN};
+    snprintf(mark->timing.detail, sizeof mark->timing.detail, "%s", cause);
+    log_warning("%s: %s is barred: %s; --retry-hung lifts that", task->task->names[0], mark->config,
+                cause);
+    return store_finish_trial(store, mark, error);
+}
+
+/* The agent named the culprit. A wedged core can outlast its reset, so the board gets no more. */
+static bool stop_after_hang(Tuning *tuning, const Batch *batch, StoredTrial *mark,
+                            const Timing *timing, Error *error) {
+    batch->board->hung = true;
+    return convict(tuning->options->store, batch->task, mark, timing->detail, error) &&
+           fail_work(error,
+                     "%s: a candidate hung the NPU. The table holds the best so far. Reboot the "
+                     "board; the same command then resumes and skips that candidate",
+                     batch->task->task->names[0]);
+}
+
+static void bar(Tuning *tuning, TaskState *task, int trial, bool for_good) {
+    Trial *barred = &task->history.trials[trial];
+    tuning->summary->measured += for_good && barred->state == TRIAL_PENDING;
+    tuning->summary->failed += for_good;
+    barred->state = TRIAL_FAILED;
+    task->has_marks |= !for_good;
+}
+
+/* The board never said which of the COUNT candidates, if any, was at fault. */
+static bool bar_all(Tuning *tuning, const Batch *batch, const int *trials, StoredTrial *marks,
+                    int count, Error *error) {
+    TaskState *task = batch->task;
+    bool stalled = batch->board->device->stalled, ok = true;
+    for (int index = 0; index < count; index++) {
+        bar(tuning, task, trials[index], stalled);
+        if (stalled)
+            ok = ok && convict(tuning->options->store, task, &marks[index],
+                               "the board fell silent while it was on the NPU", error);
+        else
+            log_warning("%s: %s was on the NPU when the link closed; it is barred until the board "
+                        "answers without having restarted, or --retry-hung is given",
+                        task->task->names[0], marks[index].config);
+    }
+    return ok;
+}
+
+/* The board answered. Only the mark of a candidate that hung it stays, as its trial. */
+static bool clear_marks(Tuning *tuning, const Batch *batch, const int *trials, StoredTrial *marks,
+                        int count, const Timing *results, Error *error) {
+    bool ok = true;
+    for (int index = 0; index < count; index++) {
+        if (results[index].outcome == OUTCOME_HUNG) {
+            bar(tuning, batch->task, trials[index], true);
+            ok = stop_after_hang(tuning, batch, &marks[index], &results[index], error);
+        } else if (!store_forget_trial(tuning->options->store, marks[index].id, error)) {
+            ok = false;
+        }
+    }
+    return ok;
+}
+
+static bool time_under_marks(Tuning *tuning, const Batch *batch, const int *trials,
+                             const Candidate *candidates, int count, const TimingOptions *options,
+                             Timing *results, Error *error) {
+    Arena arena = {0};
+    StoredTrial marks[BATCH_MAX];
+    Error later;
+    bool ok = record_marks(tuning, batch, trials, count, marks, &arena, error);
+    if (ok && !board_time(tuning, batch->board, candidates, count, options, results, error)) {
+        if (!bar_all(tuning, batch, trials, marks, count, &later))
+            log_warning("%s", later.message);
+        ok = false;
+    }
+    ok = ok && clear_marks(tuning, batch, trials, marks, count, results, error);
+    arena_free(&arena);
+    return ok;
 }
 
 bool hang_time(Tuning *tuning, const Batch *batch, const int *places, int count,
                const TimingOptions *options, Timing *results, Error *error) {
+    TaskState *task = batch->task;
     Candidate candidates[BATCH_MAX] = {0};
-    for (int index = 0; index < count; index++)
-        candidates[index] = task_kernel(batch->task, batch->trials[places[index]])->made.candidate;
-    if (!board_time(tuning, batch->board, candidates, count, options, results, error))
-        return false;
-    for (int index = 0; index < count; index++)
-        if (results[index].outcome == OUTCOME_HUNG)
-            return stop_after_hang(tuning, batch, batch->trials[places[index]], &results[index],
-                                   error);
-    return true;
+    int trials[BATCH_MAX] = {0};
+    for (int index = 0; index < count; index++) {
+        trials[index] = batch->trials[places[index]];
+        candidates[index] = task_kernel(task, trials[index])->made.candidate;
+    }
+    if (!is_guarded(task))
+        return board_time(tuning, batch->board, candidates, count, options, results, error);
+    if (time_under_marks(tuning, batch, trials, candidates, count, options, results, error))
+        return true;
+    Error later;
+    if (history_incumbent(&task->history) < 0 && !record_picks(tuning, &later))
+        log_warning("%s", later.message);
+    return false;
 }
 
 bool hang_screen(Tuning *tuning, const Batch *batch, TimingOptions options, Timing *timings,
                  Error *error) {
     options.min_runs = options.max_runs = 1;
-    for (int index = 0; is_guarded(tuning) && index < batch->count; index++) {
-        int trial = batch->trials[index];
-        if (timings[index].outcome != OUTCOME_OK ||
-            batch->task->history.trials[trial].state != TRIAL_PENDING)
-            continue;
-        int64_t mark;
-        if (!record_start(tuning, batch->task, trial, &mark, error))
+    for (int index = 0; is_guarded(batch->task) && index < batch->count; index++)
+        if (timings[index].outcome == OUTCOME_OK &&
+            batch->task->history.trials[batch->trials[index]].state == TRIAL_PENDING &&
+            !(hang_time(tuning, batch, &index, 1, &options, &timings[index], error) &&
+              tuning_may_go_on(tuning, error)))
             return false;
-        bool ok = hang_time(tuning, batch, &index, 1, &options, &timings[index], error);
-        if (batch->board->lost || !store_forget_trial(tuning->options->store, mark, error) || !ok ||
-            !tuning_may_go_on(tuning, error))
-            return false;
-    }
     return true;
 }
 
+/* Gives back the state that MARK's candidate had. One with no time is wanted only by BATCH. */
+static void acquit(const Batch *batch, StoredTrial mark) {
+    History *history = &batch->task->history;
+    Config config;
+    mark.finished = true;
+    int trial =
+        record_config(&history->space, &mark, &config) ? history_find(history, &config) : -1;
+    if (trial >= 0 && history->trials[trial].time_us > 0) {
+        history->trials[trial].state = TRIAL_GOOD;
+        batch->task->settled = false;
+        return;
+    }
+    for (int index = 0; index < batch->count; index++)
+        if (batch->trials[index] == trial)
+            history->trials[trial].state = TRIAL_PENDING;
+}
+
+static bool review_marks(Tuning *tuning, const Batch *batch, Error *error) {
+    Store *store = tuning->options->store;
+    Arena arena = {0};
+    StoredTrial *stored = NULL;
+    int count = 0;
+    bool ok = store_trials(store, batch->task->id, &arena, &stored, &count, error);
+    batch->task->has_marks = false;
+    for (int index = 0; ok && index < count; index++) {
+        if (stored[index].finished)
+            continue;
+        if (!has_survived(tuning, &stored[index]))
+            batch->task->has_marks = true;
+        else if ((ok = store_forget_trial(store, stored[index].id, error)))
+            acquit(batch, stored[index]);
+    }
+    arena_free(&arena);
+    return ok;
+}
+
 bool hang_admit(Tuning *tuning, Batch *batch, Error *error) {
-    (void)tuning, (void)error;
+    if (batch->task->has_marks && !review_marks(tuning, batch, error))
+        return false;
     int count = 0;
     for (int index = 0; index < batch->count; index++)
         if (batch->task->history.trials[batch->trials[index]].state != TRIAL_FAILED)
             batch->trials[count++] = batch->trials[index];
     batch->count = count;
+    if (count == 0)
+        task_keep_finalists(batch->task);
     return true;
+}
+
+bool hang_settle(Tuning *tuning, const TaskState *task, StoredTrial *stored, Error *error) {
+    Store *store = tuning->options->store;
+    bool retry = tuning->options->retry_hung;
+    if (stored->finished) {
+        if (!retry || stored->superseded || stored->timing.outcome != OUTCOME_HUNG)
+            return true;
+        stored->superseded = true;
+        return store_supersede_trial(store, stored->id, error);
+    }
+    /* An emulator takes no machine down, so it needs no proof. */
+    bool harmless = task->deterministic && !*stored->timing.detail;
+    if (retry || harmless || has_survived(tuning, stored))
+        return store_forget_trial(store, stored->id, error);
+    return convict(store, task, stored,
+                   "it was on the NPU when an earlier run lost the board or ended, and nothing "
+                   "shows that the board survived",
+                   error);
+}
+
+bool hang_rules_out(const TaskState *task, const Config *config) {
+    const History *history = &task->history;
+    int trial = history_find(history, config);
+    return is_guarded(task) && trial >= 0 && history->trials[trial].state == TRIAL_FAILED &&
+           history_incumbent(history) < 0;
 }

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/parallel.h"
+#include "kernels/command.h"
 #include "tuner/search/tuning.h"
 
 enum { KEPT_BYTES = 320 << 20, ROUND_BYTES = 160 << 20 };
@@ -140,6 +141,8 @@ static bool check_builds(Tuning *tuning, const Job *jobs, int count, Error *erro
     for (const Job *job = jobs; job < jobs + count; job++) {
         for (int index = 0; index < job->build_count; index++) {
             const TrialBuild *made = job->builds[index];
+            if (!made->built && command_lacked_space(&made->error))
+                return fail_work(error, "no room to build kernels: %s", made->error.message);
             tuning->ever_built |= made->built;
             if (!made->built && !failed) {
                 failed = made;

@@ -1,6 +1,7 @@
 /* Moves tasks and trials between the search and the store. */
 #include <math.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,7 +9,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "hw/wire.h"
-#include "tuner/search/tuning.h"
+#include "tuner/search/hang.h"
 
 static const char LEVELLED[] = "levelled_us";
 
@@ -44,13 +45,26 @@ static bool was_tried(const History *history) {
     return history->trial_count > 0 && history->trials[0].state != TRIAL_PENDING;
 }
 
+/* WANTED, or else the model's best point that is not ruled out as well. */
+static Config safe_config(const TaskState *task, const Config *wanted) {
+    Config config = *wanted;
+    if (!hang_rules_out(task, &config))
+        return config;
+    Shortlist shortlist = enumerate_shortlist(&task->history.space, task->history.model, 2);
+    for (int index = 0; index < shortlist.count && hang_rules_out(task, &config); index++)
+        config = shortlist.points[index].config;
+    shortlist_free(&shortlist);
+    return config;
+}
+
 static bool record_tasks(Tuning *tuning, bool with_picks, Error *error) {
     Arena arena = {0};
     StoredTask *stored = arena_alloc(&arena, (size_t)tuning->task_count * sizeof *stored);
     for (int index = 0; index < tuning->task_count; index++) {
         const TaskState *task = &tuning->tasks[index];
         bool picked = with_picks && task->has_pick && !was_tried(&task->history);
-        stored[index] = describe_task(task, picked ? &task->pick : &task->default_config, &arena);
+        Config untried = safe_config(task, picked ? &task->pick : &task->default_config);
+        stored[index] = describe_task(task, &untried, &arena);
     }
     bool ok = store_set_workload(tuning->options->store, stored, tuning->task_count, error);
     for (int index = 0; index < tuning->task_count; index++)
@@ -99,31 +113,22 @@ static void load_trial(TaskState *task, const StoredTrial *stored) {
     task->settled = stored->phase == PHASE_FINAL;
 }
 
-/* A mark that outlived its run. On a board the candidate may be why, so it is not tried again. */
-static bool settle_mark(Store *store, const TaskState *task, StoredTrial *stored, Error *error) {
-    if (task->deterministic)
-        return store_forget_trial(store, stored->id, error);
-    log_warning("%s: skipping %s, which was on the NPU when an earlier run ended",
-                task->task->names[0], stored->config);
-    stored->finished = true;
-    stored->timing = (Timing){.outcome = OUTCOME_HUNG,
-                              .detail = "the run ended while this candidate was on the NPU",
-                              .conditions = {NAN, NAN}};
-    return store_finish_trial(store, stored, error);
-}
-
 bool record_load(Tuning *tuning, TaskState *task, Error *error) {
     Arena arena = {0};
     StoredTrial *stored = NULL;
     int count = 0;
+    bool left_out = false; /* a marked candidate may have missed the finals */
     bool ok = store_trials(tuning->options->store, task->id, &arena, &stored, &count, error);
     for (int index = 0; ok && index < count; index++) {
-        ok = stored[index].finished ||
-             settle_mark(tuning->options->store, task, &stored[index], error);
-        load_trial(task, &stored[index]);
+        bool was_mark = !stored[index].finished;
+        ok = hang_settle(tuning, task, &stored[index], error);
+        if (!stored[index].superseded)
+            load_trial(task, &stored[index]);
+        left_out |= was_mark;
     }
+    task->settled &= !left_out;
     arena_free(&arena);
-    return ok;
+    return ok && (!hang_rules_out(task, &task->default_config) || record_picks(tuning, error));
 }
 
 bool record_funnel(Tuning *tuning, const TaskState *task, Error *error) {
@@ -262,16 +267,21 @@ static StoredTrial describe_trial(const TaskState *task, const Config *config, A
     };
 }
 
-bool record_start(Tuning *tuning, const TaskState *task, int trial, int64_t *mark, Error *error) {
+bool record_marks(Tuning *tuning, const Batch *batch, const int *trials, int count,
+                  StoredTrial *marks, Arena *arena, Error *error) {
     Store *store = tuning->options->store;
-    Arena arena = {0};
-    StoredTrial stored = describe_trial(task, &task->history.trials[trial].point.config, &arena);
-    stored.finished = false;
-    bool ok = store_add_trials(store, &stored, 1, error) &&
-              (task->deterministic || store_flush(store, error));
-    *mark = stored.id;
-    arena_free(&arena);
-    return ok;
+    const TaskState *task = batch->task;
+    const Device *device = batch->board->device;
+    for (int index = 0; index < count; index++) {
+        StoredTrial *mark = &marks[index];
+        *mark = describe_trial(task, &task->history.trials[trials[index]].point.config, arena);
+        mark->finished = false;
+        mark->device = batch->board->name;
+        snprintf(mark->timing.detail, sizeof mark->timing.detail, "%s", device->platform.boot);
+    }
+    bool shares_fate = device->local && !task->deterministic;
+    return store_add_trials(store, marks, count, error) &&
+           (!shares_fate || store_flush(store, error));
 }
 
 bool record_batch(Tuning *tuning, const Batch *batch, const Timing *timings, Error *error) {

@@ -37,6 +37,7 @@ typedef struct {
     double record_us; /* the least time of a sweep's anchor, or 0 */
     size_t network_bytes;
     bool deterministic; /* one run gives the time, so nothing is ever timed again */
+    bool has_marks;     /* that a closed link left in the store */
     bool enumerated;
     bool exhausted; /* the strategy has no more points */
     bool settled;   /* its finals are newer than its trials */
@@ -148,9 +149,10 @@ bool record_funnel(Tuning *tuning, const TaskState *task, Error *error);
 bool record_config(const Space *space, const StoredTrial *stored, Config *config);
 double record_levelled_us(const StoredTrial *stored);
 
-/* Stores that TRIAL is about to run, under *MARK. A mark that store_forget_trial never removes
- * tells a later run that the candidate took the machine down. */
-bool record_start(Tuning *tuning, const TaskState *task, int trial, int64_t *mark, Error *error);
+/* Stores that COUNT TRIALS of BATCH's task are about to run on its board, as hang.h describes.
+ * ARENA holds the texts of MARKS. */
+bool record_marks(Tuning *tuning, const Batch *batch, const int *trials, int count,
+                  StoredTrial *marks, Arena *arena, Error *error);
 
 /* Stores a timing for each trial of BATCH, all or none. */
 bool record_batch(Tuning *tuning, const Batch *batch, const Timing *timings, Error *error);
