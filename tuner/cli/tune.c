@@ -12,8 +12,8 @@
 #include "results/html/document.h"
 #include "results/report.h"
 #include "tuner/cli/command.h"
+#include "tuner/cli/tune_devices.h"
 #include "tuner/cli/tune_output.h"
-#include "tuner/doctor/features.h"
 #include "tuner/explain/code.h"
 #include "tuner/passes/manager.h"
 #include "tuner/passes/passes.h"
@@ -92,32 +92,6 @@ static bool load_workload(TuneRun *run, Error *error) {
     if (planning->fp16)
         workload_to_fp16(&run->workload);
     return run->workload.task_count > 0 || fail_input(error, "%s: no operator to tune", path);
-}
-
-/* Beside a device, --hw gives other constants for the same chip. It defines dma-sim's. */
-static bool open_device(TuneRun *run, Error *error) {
-    const char *name = option_text(run->arguments, "hw", NULL);
-    if (name && !hardware_load(name, &run->hardware, error))
-        return false;
-    bool is_dma = name && run->hardware.target == TARGET_DMA;
-    const char *spec = option_text(run->arguments, "device", is_dma ? "dma-sim" : "cpu");
-    if (strcmp(spec, "none") == 0)
-        return name || fail_input(error, "--device none needs --hw, the chip to predict for");
-    Device *device = run->options.device =
-        device_open_for(spec, name ? &run->hardware : NULL, error);
-    if (!device)
-        return false;
-    if (!name || device_takes_chip(spec)) {
-        run->hardware = device->hardware;
-        return features_learn(device, &run->hardware, error);
-    }
-    if (strcmp(run->hardware.identity, device->hardware.identity) != 0)
-        return fail_input(error,
-                          "--hw %s describes \"%s\", but device %s is \"%s\"; "
-                          "add --device none to predict for it",
-                          name, run->hardware.identity, spec, device->hardware.identity);
-    return features_check_proof(device, &run->hardware, error) ||
-           fail_within(error, "--hw %s", name);
 }
 
 static bool check_precision(const TuneRun *run, Error *error) {
@@ -259,14 +233,14 @@ static bool run_tune(const Arguments *arguments, Error *error) {
                    .start = clock_seconds()};
     catch_interrupts();
     bool ok = read_options(arguments, &run.options, error) && load_workload(&run, error) &&
-              open_device(&run, error) && check_precision(&run, error) &&
-              choose_threads(&run, error) && (!run.is_model || plan_tasks(&run, error)) &&
-              open_store(&run, error) && tune_and_write(&run, error);
+              tune_open_devices(arguments, &run.hardware, &run.options, error) &&
+              check_precision(&run, error) && choose_threads(&run, error) &&
+              (!run.is_model || plan_tasks(&run, error)) && open_store(&run, error) &&
+              tune_and_write(&run, error);
     if (!ok && stop_requested && error->kind != ERROR_INTERRUPT)
         error_set(error, ERROR_INTERRUPT, "interrupted");
     store_close(run.options.store);
-    if (run.options.device)
-        run.options.device->close(run.options.device);
+    tune_close_devices(&run.options);
     workload_free(&run.workload);
     graph_free(&run.graph);
     cJSON_Delete(run.display.refused);
@@ -276,7 +250,9 @@ static bool run_tune(const Arguments *arguments, Error *error) {
 static const Option tune_options[] = {
     {"out", "DIR", "the folder for the results; tuning into it again resumes", .required = true},
     {"device", "DEV",
-     "what times the kernels: cpu (the default), rknpu, rknpu-emu, dma-sim, or none to predict"},
+     "what times the kernels: cpu (the default), rknpu, rknpu-emu, dma-sim, or none to predict; "
+     "several make a pool",
+     .repeatable = true},
     {"hw", "HW", "a built-in chip or a JSON description (default: the device's own)"},
     {"trials", "N", "the most measurements for one task, those of earlier runs included"},
     {"time-limit", "SECONDS", "end by then with a full table"},

@@ -104,6 +104,10 @@ static double timing_s(const TaskState *task) {
     return task->timing_s > 0 ? task->timing_s : GUESSED_RUNS * 1e-6 * best_us(task);
 }
 
+double budget_timing_s(const Batch *batch) {
+    return batch->count * timing_s(batch->task) * (batch->phase == PHASE_FINAL ? FINAL_EFFORT : 1);
+}
+
 double budget_batch_s(const Tuning *tuning, const Batch *batch) {
     const TaskState *task = batch->task;
     if (batch->count == 0)
@@ -115,29 +119,34 @@ double budget_batch_s(const Tuning *tuning, const Batch *batch) {
     if (!task->data)
         seconds += task->data_s > 0 ? task->data_s
                                     : tuning->data_s_per_mac * (double)op_macs(&task->task->op);
-    return seconds +
-           batch->count * timing_s(task) * (batch->phase == PHASE_FINAL ? FINAL_EFFORT : 1);
+    return seconds + budget_timing_s(batch);
+}
+
+double budget_share_s(const Tuning *tuning, const Batch *batch) {
+    double elsewhere = 1 - 1.0 / pool_width(tuning);
+    return budget_batch_s(tuning, batch) - (elsewhere > 0 ? elsewhere * budget_timing_s(batch) : 0);
 }
 
 double budget_finals_s(const Tuning *tuning) {
     double seconds = 0;
     for (int index = 0; index < tuning->task_count; index++) {
         Batch batch = plan_final_batch(&tuning->tasks[index]);
-        seconds += budget_batch_s(tuning, &batch);
+        seconds += budget_share_s(tuning, &batch);
     }
     return seconds;
 }
 
 double budget_left_s(const Tuning *tuning) {
     double trials = 0, seconds = 0, finals_s = 0;
+    int width = pool_width(tuning);
     double build_s = tuning->build_s / parallel_processors();
     for (int index = 0; index < tuning->task_count; index++) {
         const TaskState *task = &tuning->tasks[index];
         int left = own_trials_left(tuning, task);
         trials += left;
-        seconds += left * (build_s + timing_s(task) * BATCH_MAX / BATCH_TRIALS);
+        seconds += left * (build_s + timing_s(task) * BATCH_MAX / BATCH_TRIALS / width);
         if (!task->settled && !task->deterministic)
-            finals_s += FINALISTS * FINAL_EFFORT * timing_s(task);
+            finals_s += FINALISTS * FINAL_EFFORT * timing_s(task) / width;
     }
     seconds *= fmin(1, (double)shared_trials_left(tuning) / fmax(trials, 1));
     seconds += fmax(finals_s, budget_finals_s(tuning));

@@ -121,7 +121,7 @@ static bool predict_all(Tuning *tuning, Error *error) {
     return true;
 }
 
-static bool check_hope(const Tuning *tuning, Error *error) {
+bool tuning_check_hope(const Tuning *tuning, Error *error) {
     for (int index = 0; index < tuning->task_count; index++)
         if (history_incumbent(&tuning->tasks[index].history) >= 0)
             return true;
@@ -133,14 +133,15 @@ static bool check_hope(const Tuning *tuning, Error *error) {
 static bool check_every_task_works(const Tuning *tuning, Error *error) {
     for (int index = 0; index < tuning->task_count; index++) {
         const TaskState *task = &tuning->tasks[index];
-        if (task->history.trial_count > 0 && history_incumbent(&task->history) < 0)
+        if (task->history.trial_count > 0 && task->history.trials[0].state != TRIAL_PENDING &&
+            history_incumbent(&task->history) < 0)
             return fail_work(error, "%s: every candidate failed; report.csv has the reasons",
                              task->task->names[0]);
     }
     return true;
 }
 
-static void show_progress(const Tuning *tuning, const char *stage) {
+void tuning_show_progress(const Tuning *tuning, const char *stage) {
     const TuneOptions *options = tuning->options;
     if (options->progress)
         options->progress(options->context,
@@ -148,48 +149,34 @@ static void show_progress(const Tuning *tuning, const char *stage) {
                                       budget_left_s(tuning)});
 }
 
-/* Compiling and timing take turns, so that neither disturbs the other. */
-static bool run_stage(Tuning *tuning, const char *stage, void (*plan)(Tuning *, Round *),
-                      Error *error) {
-    while (tuning_may_go_on(tuning, error)) {
-        Round round = {0};
-        plan(tuning, &round);
-        if (round.count == 0)
-            return true;
-        show_progress(tuning, stage);
-        if (!round_prepare(tuning, &round, error))
-            return false;
-        for (int index = 0; index < round.count; index++) {
-            round.batches[index].board = tuning->boards;
-            if (!batch_measure(tuning, &round.batches[index], error))
-                return false;
-        }
-        if (!check_hope(tuning, error))
-            return false;
-    }
-    return false;
-}
-
-static bool measure_all(Tuning *tuning, Error *error) {
+static bool run_stages(Tuning *tuning, Error *error) {
     /* Against the clock, each task first gets a pick, and a shortlist only when its turn comes. */
     bool lazy = tuning->options->time_limit_s > 0;
     if (lazy && tuning->options->strategy->guided)
         plan_picks(tuning);
-    bool ok = run_stage(tuning, "defaults", plan_defaults, error);
+    bool ok = pool_run_stage(tuning, "defaults", plan_defaults, error);
     Error later;
     return (!lazy || record_picks(tuning, ok ? error : &later)) && ok &&
-           (lazy || enumerate_all(tuning, error)) &&
-           run_stage(tuning, "search", plan_search, error) &&
-           run_stage(tuning, "finals", plan_finals, error) && check_every_task_works(tuning, error);
+           reference_compare(tuning, error) && (lazy || enumerate_all(tuning, error)) &&
+           pool_run_stage(tuning, "search", plan_search, error) &&
+           pool_run_stage(tuning, "finals", plan_finals, error) &&
+           check_every_task_works(tuning, error);
+}
+
+static bool measure_all(Tuning *tuning, Error *error) {
+    bool ok = pool_start(tuning, error) && run_stages(tuning, error);
+    pool_stop(tuning);
+    return ok;
 }
 
 bool tune_workload(const Workload *workload, const TuneOptions *options, TuneSummary *summary,
                    Error *error) {
     *summary = (TuneSummary){0};
-    Board board = {.device = options->device, .speed = 1};
+    Board board = board_new(options->device, NULL);
     Tuning tuning = {.options = options,
-                     .boards = &board,
-                     .board_count = 1,
+                     .boards = options->boards ? options->boards : &board,
+                     .board_count =
+                         options->boards ? options->board_count : options->device != NULL,
                      .summary = summary,
                      .build_s = GUESSED_BUILD_S,
                      .data_s_per_mac = GUESSED_DATA_S_PER_MAC};
@@ -206,6 +193,7 @@ bool tune_workload(const Workload *workload, const TuneOptions *options, TuneSum
         !feedback_save(&tuning.feedback, options->feedback_path, &later))
         log_warning("later runs will not learn from this one: %s", later.message);
     close_tasks(&tuning);
+    board_release(&board);
     feedback_free(&tuning.feedback);
     return ok;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "results/store.h"
+#include "tuner/search/board.h"
 #include "tuner/search/strategy.h"
 #include "tuner/targets.h"
 #include "tuner/workload.h"
@@ -12,7 +13,7 @@ typedef struct {
     double elapsed_s, left_s;
 } Progress;
 
-typedef struct {
+typedef struct TuneOptions {
     const Target *target;
     const Hardware *hardware;
     Device *device; /* NULL for predictions only */
@@ -31,6 +32,12 @@ typedef struct {
 
     /* Where feedback is kept between runs, or NULL to share it within this run only. */
     const char *feedback_path;
+
+    /* A pool of like devices, of which DEVICE is the first; or NULL for DEVICE alone. */
+    Board *boards;
+    int board_count;
+    /* Opens a lost board again, on that board's thread. If NULL, a lost board stays lost. */
+    Device *(*reopen)(const struct TuneOptions *options, const char *name, Error *error);
 
     /* Each may be NULL. CLOCK, SLEEP (in seconds) and INTERRUPTED are called from several threads.
      */
@@ -54,7 +61,8 @@ typedef struct {
 } TuneSummary;
 
 /* Goes on from what the store holds. SUMMARY is filled, and finished trials are in the store, even
- * after a failure or an interrupt. A task whose every candidate failed is a failure, and so is a
- * hung NPU. A task that the target refuses is left out, unless it refuses them all. */
+ * after a failure or an interrupt. A task whose every candidate failed is a failure, and so is the
+ * loss or hang of the last board. A task that the target refuses is left out, unless it refuses
+ * them all. */
 bool tune_workload(const Workload *workload, const TuneOptions *options, TuneSummary *summary,
                    Error *error);

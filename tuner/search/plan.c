@@ -18,15 +18,23 @@ typedef struct {
     double priority;
 } Claim;
 
-void task_enumerate(const Tuning *tuning, TaskState *task) {
-    if (task->enumerated)
-        return;
-    History *history = &task->history;
+static Shortlist make_shortlist(const Tuning *tuning, TaskState *task) {
     double start = tuning_now(tuning);
-    history->shortlist = enumerate_shortlist(&history->space, history->model, SHORTLIST_SLACK);
+    Shortlist shortlist =
+        enumerate_shortlist(&task->history.space, task->history.model, SHORTLIST_SLACK);
     task->enumerate_s = tuning_now(tuning) - start;
+    return shortlist;
+}
+
+static void adopt_shortlist(const Tuning *tuning, TaskState *task, Shortlist shortlist) {
+    task->history.shortlist = shortlist;
     task->enumerated = true;
     task_estimate_gain(tuning, task);
+}
+
+void task_enumerate(const Tuning *tuning, TaskState *task) {
+    if (!task->enumerated)
+        adopt_shortlist(tuning, task, make_shortlist(tuning, task));
 }
 
 void task_estimate_gain(const Tuning *tuning, TaskState *task) {
@@ -47,8 +55,10 @@ static int compare_claims(const void *left, const void *right) {
 /* One for each task, the most promising first, for the caller to free. */
 static Claim *rank_tasks(Tuning *tuning) {
     Claim *claims = xcalloc((size_t)tuning->task_count, sizeof *claims);
-    for (int index = 0; index < tuning->task_count; index++)
-        claims[index] = (Claim){&tuning->tasks[index], budget_priority(&tuning->tasks[index])};
+    for (int index = 0; index < tuning->task_count; index++) {
+        TaskState *task = &tuning->tasks[index];
+        claims[index] = (Claim){task, budget_priority(task) / (1 + task->batches)};
+    }
     qsort(claims, (size_t)tuning->task_count, sizeof *claims, compare_claims);
     return claims;
 }
@@ -75,23 +85,25 @@ void plan_picks(Tuning *tuning) {
     free(picking.claims);
 }
 
-/* Offers ROUND to each task, the most promising first, until it has WIDTH batches. */
+/* Offers ROUND to each task, the most promising first, until it has WIDTH batches, or as many as
+ * it wants. */
 static void fill_round(Tuning *tuning, Round *round, int width,
                        void (*offer)(Tuning *tuning, Round *round, TaskState *task)) {
     Claim *claims = rank_tasks(tuning);
+    int64_t most = min_int(max_int(width, round->wanted), ROUND_MAX);
     for (int index = 0; index < tuning->task_count; index++)
-        if (round->count < min_int(width, ROUND_MAX) && round_has_room(round, claims[index].task))
+        if (round->count < most && round_has_room(round, claims[index].task))
             offer(tuning, round, claims[index].task);
     free(claims);
 }
 
 /* Whether ROUND, BATCH and RESERVE_S more all end within the time limit. */
 static bool has_time(Tuning *tuning, const Round *round, const Batch *batch, double reserve_s) {
-    double seconds = reserve_s + budget_batch_s(tuning, batch);
+    double seconds = round->backlog_s + reserve_s + budget_batch_s(tuning, batch);
     for (int index = 0; index < round->count; index++)
-        seconds += budget_batch_s(tuning, &round->batches[index]);
+        seconds += budget_share_s(tuning, &round->batches[index]);
     bool fits = budget_fits(tuning, seconds);
-    if (!fits && round->count == 0)
+    if (!fits && round->count == 0 && round->backlog_s == 0)
         tuning->summary->out_of_time = true;
     return fits;
 }
@@ -146,10 +158,19 @@ static int choose_anchor(const Tuning *tuning, const History *history) {
     return history_incumbent(history);
 }
 
+/* A guided search learns from its results, so it runs ahead of them only as they add up. */
+static bool may_run_ahead(const Tuning *tuning, const TaskState *task) {
+    int finished = 0;
+    for (int index = 0; index < task->history.trial_count; index++)
+        finished += task->history.trials[index].state != TRIAL_PENDING;
+    return !tuning->options->strategy->guided || task->batches <= finished;
+}
+
 static void offer_search(Tuning *tuning, Round *round, TaskState *task) {
     History *history = &task->history;
     int wanted = (int)min_int(budget_trials_left(tuning, task), BATCH_TRIALS);
-    if (wanted == 0 || history_find(history, &task->default_config) < 0)
+    if (wanted == 0 || !may_run_ahead(tuning, task) ||
+        history_find(history, &task->default_config) < 0)
         return;
     Batch batch = {task, PHASE_SEARCH};
     int anchor = choose_anchor(tuning, history);
@@ -161,7 +182,10 @@ static void offer_search(Tuning *tuning, Round *round, TaskState *task) {
         return;
 
     if (tuning->options->strategy->guided && !task->enumerated) {
-        task_enumerate(tuning, task);
+        tuning_unlock(tuning);
+        Shortlist shortlist = make_shortlist(tuning, task);
+        tuning_lock(tuning);
+        adopt_shortlist(tuning, task, shortlist);
         tuning->enumerate_s = task->enumerate_s;
         if (budget_trials_left(tuning, task) == 0)
             return;
@@ -199,7 +223,7 @@ Batch plan_final_batch(TaskState *task) {
 
 static void offer_finals(Tuning *tuning, Round *round, TaskState *task) {
     Batch batch = plan_final_batch(task);
-    if (batch.count > 0 && has_time(tuning, round, &batch, 0))
+    if (batch.count > 0 && task->batches == 0 && has_time(tuning, round, &batch, 0))
         round->batches[round->count++] = batch;
 }
 

@@ -37,7 +37,7 @@ void task_keep_finalists(TaskState *task) {
     if (!task->deterministic)
         keep.trials[keep.count++] = history_incumbent(&task->history);
     for (int index = task->kernel_count - 1; index >= 0; index--) {
-        bool wanted = false;
+        bool wanted = task->kernels[index]->users > 0;
         for (int kept = 0; kept < keep.count; kept++)
             wanted |= keep.trials[kept] == task->kernels[index]->trial;
         if (!wanted)
@@ -51,6 +51,24 @@ void task_release(TaskState *task) {
     if (task->data)
         trial_data_free(task->data);
     task->data = NULL;
+    free(task->kernels);
+    task->kernels = NULL;
+}
+
+void batch_hold(const Batch *batch) {
+    batch->task->batches++;
+    for (int index = 0; index < batch->count; index++)
+        task_kernel(batch->task, batch->trials[index])->users++;
+}
+
+void batch_let_go(const Batch *batch) {
+    batch->task->batches--;
+    for (int index = 0; index < batch->count; index++) {
+        Kernel *kernel = task_kernel(batch->task, batch->trials[index]);
+        if (kernel) /* A settled task has none. */
+            kernel->users--;
+    }
+    task_keep_finalists(batch->task);
 }
 
 /* An estimate: each tensor plain and in the target's layout, and packed weights for each kernel. */
@@ -73,7 +91,15 @@ bool round_has_room(const Round *round, const TaskState *task) {
            round_bytes(round) + task_bytes(task, BATCH_MAX + FINALISTS) <= ROUND_BYTES;
 }
 
-/* Releases the tasks outside ROUND that have waited longest, until all fits. */
+bool tuning_has_spare_memory(const Tuning *tuning) {
+    int64_t bytes = 0;
+    for (const TaskState *task = tuning->tasks; task < tuning->tasks + tuning->task_count; task++)
+        if (task->batches > 0)
+            bytes += task_bytes(task, task->kernel_count);
+    return bytes <= KEPT_BYTES || tuning->board_count == 1;
+}
+
+/* Releases the idle tasks outside ROUND that have waited longest, until all fits. */
 static void make_room(Tuning *tuning, const Round *round) {
     for (;;) {
         int64_t bytes = round_bytes(round);
@@ -83,7 +109,7 @@ static void make_room(Tuning *tuning, const Round *round) {
             if (!task->data || task->last_round == tuning->rounds)
                 continue;
             bytes += task_bytes(task, task->kernel_count);
-            if (!oldest || task->last_round < oldest->last_round)
+            if (task->batches == 0 && (!oldest || task->last_round < oldest->last_round))
                 oldest = task;
         }
         if (!oldest || bytes <= KEPT_BYTES)
@@ -106,12 +132,18 @@ static void run_job(void *context, int index) {
     }
 }
 
+static void run_jobs(Tuning *tuning, Job *jobs, int count) {
+    tuning_unlock(tuning);
+    parallel_for(count, run_job, jobs);
+    tuning_lock(tuning);
+}
+
 static bool make_data(Tuning *tuning, const Round *round, Job *jobs, Error *error) {
     int count = 0;
     for (int index = 0; index < round->count; index++)
         if (!round->batches[index].task->data)
             jobs[count++] = (Job){tuning, round->batches[index].task};
-    parallel_for(count, run_job, jobs);
+    run_jobs(tuning, jobs, count);
     if (!tuning_may_go_on(tuning, error))
         return false;
     for (int index = 0; index < count; index++) {
@@ -171,7 +203,7 @@ static TrialBuild *add_kernel(TaskState *task, int trial) {
     Kernel *kernel = xcalloc(1, sizeof *kernel);
     kernel->trial = trial;
     kernel->made.config = task->history.trials[trial].point.config;
-    task->kernels[task->kernel_count++] = kernel;
+    *ARRAY_PUSH(task->kernels, task->kernel_count) = kernel;
     return &kernel->made;
 }
 
@@ -189,9 +221,10 @@ static bool make_kernels(Tuning *tuning, const Round *round, Job *jobs, Error *e
             }
             job->builds[job->build_count++] = add_kernel(batch->task, batch->trials[index]);
         }
+        batch_hold(batch);
     }
     double start = tuning_now(tuning);
-    parallel_for(count, run_job, jobs);
+    run_jobs(tuning, jobs, count);
     if (share > 0) /* A round that the cache supplied says little of the next. */
         tuning->build_s = fmax((tuning_now(tuning) - start) / share, tuning->build_s / 2);
     return tuning_may_go_on(tuning, error) && check_builds(tuning, jobs, count, error);

@@ -3,7 +3,8 @@
  * Threads: a worker holds the run's one lock all the time, and lets go of it only around device
  * calls, compiling, making data, enumerating and sleeping. So the store, the summary and the
  * histories need no lock of their own, but other tasks may change during board_time and
- * tuning_sleep. A batch's task and board belong to its worker until the batch is done. */
+ * tuning_sleep. A batch's board and its pending trials belong to its worker, but other workers
+ * may be timing other batches of its task, and the task's trials may move in memory. */
 #pragma once
 
 #include "kernels/trial.h"
@@ -22,6 +23,7 @@ enum {
 typedef struct {
     int trial;
     TrialBuild made;
+    int users; /* batches that are queued or under way */
 } Kernel;
 
 typedef struct {
@@ -44,9 +46,10 @@ typedef struct {
 
     /* Kept from batch to batch while memory allows. */
     TrialData *data;
-    Kernel *kernels[BATCH_MAX + FINALISTS + 1];
+    Kernel **kernels;
     int kernel_count;
     int last_round;
+    int batches; /* being prepared, queued or under way */
 
     /* What making the data, and timing one candidate, last took; 0 until known. */
     double data_s, timing_s;
@@ -55,19 +58,23 @@ typedef struct {
 
 /* Trials of one task that are timed in turn. In the search, all are pending but the first, which
  * anchors their times. */
-typedef struct {
+struct Batch {
     TaskState *task;
     Phase phase;
     int trials[BATCH_MAX];
     int count;
     Board *board; /* that times it; NULL while it is planned, and for predictions */
-} Batch;
+};
 
 /* Batches of different tasks that are compiled together, and then timed. */
 typedef struct {
     Batch batches[ROUND_MAX];
     int count;
+    int wanted;       /* batches that the boards could use */
+    double backlog_s; /* until they have timed what was planned before */
 } Round;
+
+typedef struct Pool Pool;
 
 typedef struct {
     const TuneOptions *options;
@@ -76,7 +83,8 @@ typedef struct {
     int task_count;
     Board *boards;
     int board_count;
-    Feedback feedback; /* changes only between parallel stages */
+    Pool *pool; /* while workers run */
+    Feedback feedback;
     double start;
     double network_us; /* the sum of every layer's best, from budget_weigh_network */
     double retake_s;   /* spent on timing disturbed batches again */
@@ -89,6 +97,10 @@ typedef struct {
     double enumerate_s; /* of one task */
 } Tuning;
 
+/* driver.c */
+void tuning_show_progress(const Tuning *tuning, const char *stage);
+bool tuning_check_hope(const Tuning *tuning, Error *error); /* false if all trials keep failing */
+
 /* budget.c: the clock, and what there is room for. */
 double tuning_now(const Tuning *tuning);
 double tuning_elapsed_s(const Tuning *tuning);
@@ -97,20 +109,43 @@ void budget_weigh_network(Tuning *tuning);
 int budget_trials_left(const Tuning *tuning, const TaskState *task);
 double budget_priority(const TaskState *task);
 double budget_batch_s(const Tuning *tuning, const Batch *batch);
+double budget_timing_s(const Batch *batch);                      /* the part of that on a board */
+double budget_share_s(const Tuning *tuning, const Batch *batch); /* with all boards at work */
 double budget_finals_s(const Tuning *tuning);
 double budget_left_s(const Tuning *tuning);
 
 /* Whether SECONDS more of work end within the time limit. */
 bool budget_fits(const Tuning *tuning, double seconds);
 
-/* pool.c: what a worker waits for. Both let go of the lock meanwhile. */
+/* pool.c: the workers. The caller holds the lock from pool_start, even a failed one, to pool_stop.
+ */
+bool pool_start(Tuning *tuning, Error *error);
+void pool_stop(Tuning *tuning);
+void tuning_lock(const Tuning *tuning);
+void tuning_unlock(const Tuning *tuning);
+int pool_width(const Tuning *tuning);        /* how many boards can time at once; at least 1 */
+bool tuning_is_ending(const Tuning *tuning); /* so that nothing is worth waiting for */
 
-/* Device.time on BOARD, which is marked as lost if that fails. */
+/* Prepares and times what PLAN gives, until it has nothing more and every board is idle. */
+bool pool_run_stage(Tuning *tuning, const char *stage, void (*plan)(Tuning *, Round *),
+                    Error *error);
+
+/* Has each working board call reference_time for a prepared batch. */
+bool pool_run_reference(Tuning *tuning, const Batch *reference, Error *error);
+
+/* Device.time, without the lock, on BOARD, which is marked as lost if that fails. */
 bool board_time(Tuning *tuning, Board *board, const Candidate *candidates, int count,
                 const TimingOptions *options, Timing *timings, Error *error);
 
-/* Ends early after an interrupt and at the time limit. */
+/* Without the lock. Ends early after an interrupt and at the time limit. */
 void tuning_sleep(Tuning *tuning, double seconds);
+
+/* pool_reference.c. Finds the speed of each board of a pool, once, with a kernel that works. */
+bool reference_compare(Tuning *tuning, Error *error);
+bool reference_time(Tuning *tuning, Board *board, Error *error);
+
+/* board.c. Tries a lost BOARD again and again, until it is back or abandoned, or the run ends. */
+void board_recover(Tuning *tuning, Board *board);
 
 /* plan.c: each fills a round with its stage's next work, and leaves it empty when that is done. */
 void plan_defaults(Tuning *tuning, Round *round);
@@ -128,7 +163,10 @@ void task_enumerate(const Tuning *tuning, TaskState *task);
 void task_estimate_gain(const Tuning *tuning, TaskState *task);
 
 /* prepare.c: data and compiled kernels, in bounded memory. */
-bool round_prepare(Tuning *tuning, const Round *round, Error *error);
+bool round_prepare(Tuning *tuning, const Round *round, Error *error); /* holds each batch */
+void batch_hold(const Batch *batch); /* keeps its data and kernels until batch_let_go */
+void batch_let_go(const Batch *batch);
+bool tuning_has_spare_memory(const Tuning *tuning); /* to prepare ahead of the boards */
 bool round_has_room(const Round *round, const TaskState *task);
 Kernel *task_kernel(const TaskState *task, int trial); /* or NULL */
 void task_keep_finalists(TaskState *task);
