@@ -31,6 +31,7 @@ struct Pool {
     bool overlaps;   /* batches are prepared while others are timed */
     bool host_taken; /* by the planner, or by a board that needs this machine quiet */
     bool unseen;     /* the planner has yet to look at the latest change */
+    unsigned changes;
     bool stopping, failed;
     Error error; /* the first, if FAILED */
 };
@@ -51,6 +52,7 @@ static void await_change(Pool *pool) {
 
 static void announce(Pool *pool) {
     pool->unseen = true;
+    pool->changes++;
     pthread_cond_broadcast(&pool->changed);
 }
 
@@ -144,7 +146,7 @@ static void time_next_batch(Worker *worker) {
     worker->batch.board = worker->board;
     announce(pool);
     /* A lone board lets the planner go first, so that no race decides what the search knows. */
-    while (pool->overlaps && tuning->board_count == 1 && pool->unseen && !pool->failed)
+    while (tuning->board_count == 1 && pool->unseen && !pool->failed)
         await_change(pool);
     Error error;
     if (pool->overlaps && !budget_fits(tuning, 0))
@@ -295,7 +297,7 @@ static bool add_round(Tuning *tuning, const char *stage, void (*plan)(Tuning *, 
     pool->host_taken = false;
     for (int index = 0; index < round.count && !pool->failed; index++)
         *ARRAY_PUSH(pool->queue, pool->queued) = round.batches[index];
-    announce(pool);
+    pthread_cond_broadcast(&pool->changed);
     return round.count > 0;
 }
 
@@ -325,11 +327,12 @@ bool pool_run_stage(Tuning *tuning, const char *stage, void (*plan)(Tuning *, Ro
             fail_pool(pool, error);
             break;
         }
+        unsigned seen = pool->changes; /* planning may let go of the lock */
         if (!pool->host_taken && count_wanted(tuning) > 0 && add_round(tuning, stage, plan))
             continue;
         if (idle)
             break;
-        if (pool->queued + pool->running > 0)
+        if (pool->changes == seen)
             await_workers(pool);
     }
     return conclude(pool, error);
