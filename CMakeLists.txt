@@ -43,6 +43,8 @@ endforeach()
 
 add_executable(bench_cpu_model EXCLUDE_FROM_ALL scripts/bench_cpu_model.c)
 target_link_libraries(bench_cpu_model PRIVATE nputune_tuner)
+add_executable(bench_pool EXCLUDE_FROM_ALL scripts/bench_pool.c)
+target_link_libraries(bench_pool PRIVATE nputune_tuner)
 
 if(NPUTUNE_TESTS)
   enable_testing()

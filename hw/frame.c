@@ -31,10 +31,19 @@ bool frame_is(const cJSON *header, const char *type) {
     return strcmp(json_text(header, "type"), type) == 0;
 }
 
+static _Thread_local bool (*gives_up)(void *context);
+static _Thread_local void *gives_up_context;
+
+void frame_give_up_when(bool (*give_up)(void *context), void *context) {
+    gives_up = give_up;
+    gives_up_context = context;
+}
+
 static bool wait_until_ready(Channel *channel, int file, short event) {
     double end = clock_seconds() + channel->patience_s;
     while (poll(&(struct pollfd){file, event}, 1, channel->patience_s > 0 ? 100 : -1) <= 0)
-        if (channel->patience_s > 0 && clock_seconds() > end) {
+        if ((channel->patience_s > 0 && clock_seconds() > end) ||
+            (gives_up && gives_up(gives_up_context))) {
             channel->stalled = true;
             return false;
         }

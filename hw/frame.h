@@ -15,6 +15,9 @@ typedef struct {
     bool stalled;      /* the peer outlasted that patience */
 } Channel;
 
+/* Makes this thread's waits for a peer fail once GIVE_UP(CONTEXT) is true. NULL undoes that. */
+void frame_give_up_when(bool (*give_up)(void *context), void *context);
+
 /* A header for the caller to fill and send. */
 cJSON *frame_new(const char *type);
 bool frame_is(const cJSON *header, const char *type);

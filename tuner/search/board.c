@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "hw/frame.h"
 #include "tuner/search/tuning.h"
 
 /* The waits double, and add up to two minutes, in which a board can restart. An agent on this
@@ -23,6 +24,10 @@ void board_release(Board *board) {
 
 bool board_works(const Board *board) {
     return !board->lost && !board->hung;
+}
+
+double board_ratio(const Board *board, const Board *other) {
+    return board->speed / (other ? other->speed : 1);
 }
 
 bool board_needs_quiet(const Board *board) {
@@ -53,11 +58,20 @@ bool board_check_alike(const Hardware *one, Source one_source, const Hardware *o
            fail_input(error, "only one's NPU gets per-channel scales right");
 }
 
+static bool is_ending(void *tuning) {
+    tuning_lock(tuning);
+    bool ending = tuning_is_ending(tuning);
+    tuning_unlock(tuning);
+    return ending;
+}
+
 static bool reopen(Tuning *tuning, Board *board) {
     const TuneOptions *options = tuning->options;
     Error error;
     tuning_unlock(tuning);
+    frame_give_up_when(is_ending, tuning);
     Device *device = options->reopen(options, board->name, &error);
+    frame_give_up_when(NULL, NULL);
     if (device && !board_check_alike(&board->first->hardware, board->first->source,
                                      &device->hardware, device->source, &error)) {
         error_prefix(&error, "it came back as other hardware");
@@ -67,7 +81,8 @@ static bool reopen(Tuning *tuning, Board *board) {
     }
     tuning_lock(tuning);
     if (!device) {
-        board->error = error;
+        if (!tuning_is_ending(tuning))
+            board->error = error;
         return false;
     }
     board_release(board);

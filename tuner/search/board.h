@@ -28,6 +28,9 @@ Board board_new(Device *device, const char *name);
 void board_release(Board *board);
 bool board_works(const Board *board);
 
+/* What turns a time on BOARD into one on OTHER, or on a usual board if that is NULL. */
+double board_ratio(const Board *board, const Board *other);
+
 /* Whether it times by this machine's clock, so that other work here would disturb it. */
 bool board_needs_quiet(const Board *board);
 

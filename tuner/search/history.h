@@ -12,6 +12,7 @@ typedef struct {
     /* The time with drift taken out, which ranks a task's trials: the incumbent's levelled time,
      * times this trial's ratio to the incumbent timed alongside. */
     double levelled_us;
+    const struct Board *board; /* that timed it in this run, or NULL */
 } Trial;
 
 typedef struct {

@@ -143,7 +143,7 @@ static double level(const Batch *batch, const Timing *timings) {
     for (int index = 0; index < history->trial_count; index++) {
         const Trial *trial = &history->trials[index];
         if (trial->state == TRIAL_GOOD && trial->time_us > 0)
-            before = trial->levelled_us / trial->time_us;
+            before = trial->levelled_us / trial->time_us * board_ratio(batch->board, trial->board);
     }
     const Trial *anchor = &history->trials[batch->trials[0]];
     if (anchor->state != TRIAL_GOOD || timings[0].outcome != OUTCOME_OK || timings[0].time_us <= 0)
@@ -173,6 +173,7 @@ static void enter_results(Tuning *tuning, const Batch *batch, Timing *timings, B
         bool good = timing->outcome == OUTCOME_OK;
         if (trial->state == TRIAL_PENDING) {
             trial->time_us = timing->time_us;
+            trial->board = batch->board;
             trial->levelled_us = factor * timing->time_us;
             tuning->summary->measured++;
         } else if (batch->phase == PHASE_FINAL) {

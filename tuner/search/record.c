@@ -296,6 +296,7 @@ bool record_batch(Tuning *tuning, const Batch *batch, const Timing *timings, Err
         stored[index] = describe_trial(batch->task, &trial->point.config, &arena);
         stored[index].phase = batch->phase;
         stored[index].round = round;
+        stored[index].device = batch->board ? batch->board->name : NULL;
         stored[index].timing = timings[index];
         stored[index].counters = describe_counters(batch, index, &timings[index], &arena);
     }
