@@ -56,17 +56,23 @@ typedef struct {
     size_t network_bytes;
 } TimingOptions;
 
+enum { GOVERNOR_SIZE = 24 };
+
 /* What the device was doing. NAN or "" where the machine does not say. */
 typedef struct {
     double cpu_mhz, temperature_c;
-    char governor[24];
-    double npu_mhz, npu_temperature_c; /* of a device that is an NPU */
+    char governor[GOVERNOR_SIZE];
+    double npu_mhz, npu_temperature_c;
     double ddr_mhz;
-    double npu_load_pct; /* by the driver: the last second, averaged over the cores */
+    double npu_load_pct;  /* by the driver: the last second, averaged over the cores */
+    double cpu_limit_mhz; /* the most that the slowest of the cores in use may run at */
+    double trip_c;        /* the temperature_c from which the kernel may lower clocks */
+    bool throttled;       /* it is doing so */
+    char npu_governor[GOVERNOR_SIZE], ddr_governor[GOVERNOR_SIZE];
 } Conditions;
 
 #define CONDITIONS_UNKNOWN                                                                         \
-    { NAN, NAN, "", NAN, NAN, NAN, NAN }
+    { NAN, NAN, "", NAN, NAN, NAN, NAN, NAN, NAN }
 
 /* What one run made the emulated NPU do, counted exactly. */
 typedef struct {

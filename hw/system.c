@@ -86,20 +86,24 @@ static double speed_of(int processor) {
     return capacity > 0 ? capacity : khz > 0 ? khz : 1;
 }
 
-static void allowed_processors(CoreSet *all) {
+/* A mocked board has the processors that its files describe. */
+void system_cores(CoreSet *cores, bool little) {
     cpu_set_t allowed;
     CPU_ZERO(&allowed);
-    sched_getaffinity(0, sizeof allowed, &allowed);
-    *all = (CoreSet){0};
-    for (int id = 0; id < MAX_CORES; id++)
-        if (*system_root() ? speed_of(id) > 1 : CPU_ISSET(id, &allowed))
-            all->ids[all->count++] = id;
-    all->count += all->count == 0;
+    if (!*system_root())
+        sched_getaffinity(0, sizeof allowed, &allowed);
+    for (int id = 0; *system_root() && id < MAX_CORES; id++)
+        if (speed_of(id) > 1)
+            CPU_SET(id, &allowed);
+    system_cores_among(&allowed, cores, little);
 }
 
-void system_cores(CoreSet *cores, bool little) {
-    CoreSet all;
-    allowed_processors(&all);
+void system_cores_among(const cpu_set_t *allowed, CoreSet *cores, bool little) {
+    CoreSet all = {0};
+    for (int id = 0; id < MAX_CORES; id++)
+        if (CPU_ISSET(id, allowed) && system_number(CPU_FOLDER "online", id) != 0)
+            all.ids[all.count++] = id;
+    all.count += all.count == 0;
     double chosen = speed_of(all.ids[0]);
     for (int i = 1; i < all.count; i++)
         chosen = (little ? fmin : fmax)(chosen, speed_of(all.ids[i]));
@@ -115,21 +119,6 @@ void system_cores(CoreSet *cores, bool little) {
     }
     if (cores->distinct == 0)
         cores->distinct = cores->count;
-}
-
-Conditions system_conditions(int processor) {
-    Conditions conditions = {
-        .cpu_mhz = system_number(CPU_FOLDER "cpufreq/scaling_cur_freq", processor) / 1000,
-        .temperature_c = system_number("/sys/class/thermal/thermal_zone0/temp") / 1000,
-        .ddr_mhz = system_number("/sys/class/devfreq/dmc/cur_freq") / 1e6,
-        .npu_mhz = NAN,
-        .npu_temperature_c = NAN,
-        .npu_load_pct = NAN,
-    };
-    char governor[SYSTEM_TEXT_SIZE];
-    system_text(governor, CPU_FOLDER "cpufreq/scaling_governor", processor);
-    memcpy(conditions.governor, governor, strnlen(governor, sizeof conditions.governor - 1));
-    return conditions;
 }
 
 /* An emulator answers for /proc/self/exe with its guest, but leaves the thread's own link to the

@@ -2,6 +2,7 @@
  * so that a board can be mocked. */
 #pragma once
 
+#include <sched.h>
 #include <stddef.h>
 
 #include "hw/device.h"
@@ -31,7 +32,9 @@ void system_cpuinfo(char text[SYSTEM_TEXT_SIZE], int processor, const char *key)
 
 /* The fastest or slowest kind among the processors that this process may use; never empty. */
 void system_cores(CoreSet *cores, bool little);
-Conditions system_conditions(int processor);
+
+/* The same among the processors in ALLOWED that are online. */
+void system_cores_among(const cpu_set_t *allowed, CoreSet *cores, bool little);
 
 /* Whether an emulator such as qemu-user runs this process. */
 bool system_is_emulated(void);

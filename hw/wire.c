@@ -131,6 +131,11 @@ static const Field condition_fields[] = {
     {FIELD_OF(Conditions, npu_mhz), FIELD_DOUBLE, -INFINITY, INFINITY, FIELD_OPTIONAL},
     {FIELD_OF(Conditions, npu_load_pct), FIELD_DOUBLE, -INFINITY, INFINITY, FIELD_OPTIONAL},
     {FIELD_OF(Conditions, npu_temperature_c), FIELD_DOUBLE, -INFINITY, INFINITY, FIELD_OPTIONAL},
+    {FIELD_OF(Conditions, cpu_limit_mhz), FIELD_DOUBLE, -INFINITY, INFINITY, FIELD_OPTIONAL},
+    {FIELD_OF(Conditions, trip_c), FIELD_DOUBLE, -INFINITY, INFINITY, FIELD_OPTIONAL},
+    {FIELD_OF(Conditions, throttled), FIELD_BOOL, 0, 1, FIELD_OPTIONAL},
+    {FIELD_OF(Conditions, npu_governor), FIELD_TEXT, 0, GOVERNOR_SIZE, FIELD_OPTIONAL},
+    {FIELD_OF(Conditions, ddr_governor), FIELD_TEXT, 0, GOVERNOR_SIZE, FIELD_OPTIONAL},
     {0},
 };
 

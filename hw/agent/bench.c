@@ -11,6 +11,7 @@
 #include "hw/agent/meter.h"
 #include "hw/agent/samples.h"
 #include "hw/agent/warmth.h"
+#include "hw/conditions.h"
 
 static const double housekeeping_s = 60; /* the deadline of our own work between runs */
 static const double batch_s = 20e-6;     /* shorter runs are timed several at once */
@@ -34,6 +35,7 @@ typedef struct {
     Warmth warmth;
     Entrant *last_run;
     double best_us; /* of any run so far, or 0 */
+    Watch watch;
     Error error;
 } Bench;
 
@@ -166,13 +168,17 @@ static int each_active(Bench *bench, bool (*action)(Bench *bench, Entrant *entra
     return visited;
 }
 
+static void read_conditions(Bench *bench) {
+    watch_add(&bench->watch, conditions_read(&bench->group->machine->cores, sched_getcpu()));
+}
+
 static void summarise(Bench *bench) {
-    Conditions conditions = system_conditions(sched_getcpu());
+    read_conditions(bench);
     for (int i = 0; i < bench->group->count; i++) {
         Entrant *entrant = &bench->entrants[i];
         if (entrant->samples.count > 0)
             samples_summarise(&entrant->samples, entrant->timing);
-        entrant->timing->conditions = conditions;
+        entrant->timing->conditions = bench->watch.worst;
     }
     bench->progress->finished = true;
 }
@@ -189,8 +195,11 @@ void bench_run(const Group *group, Progress *progress) {
         active = each_active(&bench, admit);
     else
         fail(&bench, &bench.entrants[progress->current], OUTCOME_LOAD_FAILED);
-    while (active > 0)
+    while (active > 0) {
+        if (watch_is_due(&bench.watch))
+            read_conditions(&bench);
         active = each_active(&bench, take_sample);
+    }
     if (active == 0)
         summarise(&bench);
     free(bench.entrants);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define THERMAL_ZONE "/sys/class/thermal/thermal_zone%d/"
+#include "hw/conditions.h"
 
 bool npu_open(Npu *npu, const Machine *machine, Error *error) {
     *npu = (Npu){0};
@@ -96,14 +96,6 @@ NpuCounts npu_counts_since(const Npu *npu, NpuCounts before) {
     return counts;
 }
 
-static double npu_temperature(void) {
-    char type[SYSTEM_TEXT_SIZE];
-    for (int zone = 0; system_text(type, THERMAL_ZONE "type", zone); zone++)
-        if (strcmp(type, "npu-thermal") == 0)
-            return system_number(THERMAL_ZONE "temp", zone) / 1000;
-    return NAN;
-}
-
 /* From rknpu's line "NPU load:  Core0: 12%, Core1:  5%, Core2:  0%,". */
 static double npu_load(void) {
     char text[SYSTEM_TEXT_SIZE];
@@ -123,14 +115,13 @@ static double npu_load(void) {
 }
 
 /* The state of the host says nothing about an emulated time. */
-Conditions npu_conditions(const Npu *npu, int processor) {
+Conditions npu_conditions(const Npu *npu, const CoreSet *cores, int processor) {
     Conditions conditions = CONDITIONS_UNKNOWN;
     if (!npu->board) {
-        conditions = system_conditions(processor);
-        conditions.npu_temperature_c = npu_temperature();
+        conditions = conditions_read(cores, processor);
         conditions.npu_load_pct = npu_load();
     }
     double mhz = npu_driver_mhz(npu->driver);
-    conditions.npu_mhz = mhz > 0 ? mhz : NAN;
+    conditions.npu_mhz = mhz > 0 ? mhz : conditions.npu_mhz;
     return conditions;
 }

@@ -23,4 +23,4 @@ void npu_close(Npu *npu);
 NpuCounts npu_counts(const Npu *npu);
 NpuCounts npu_counts_since(const Npu *npu, NpuCounts before);
 
-Conditions npu_conditions(const Npu *npu, int processor);
+Conditions npu_conditions(const Npu *npu, const CoreSet *cores, int processor);

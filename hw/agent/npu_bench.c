@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "hw/agent/check.h"
 #include "hw/agent/samples.h"
+#include "hw/conditions.h"
 #include "hw/runtime/executor.h"
 
 /* Added to each deadline, so that the driver reports a hung job first and the emulator has time. */
@@ -29,6 +30,7 @@ typedef struct {
     Npu npu;
     EventOpener *open_event;
     double best_us; /* of any run so far, or 0 */
+    Watch watch;
     Error error;
 } Bench;
 
@@ -91,9 +93,15 @@ static void add_sample(Entrant *entrant, double spent_s) {
     entrant->cpu_share += times.cpu_seconds / seconds;
 }
 
+static void read_conditions(Bench *bench) {
+    watch_add(&bench->watch,
+              npu_conditions(&bench->npu, &bench->group->machine->cores, sched_getcpu()));
+}
+
 static void retire(Bench *bench, Entrant *entrant) {
     Timing *timing = entrant->timing;
-    timing->conditions = npu_conditions(&bench->npu, sched_getcpu());
+    read_conditions(bench);
+    timing->conditions = bench->watch.worst;
     samples_summarise(&entrant->samples, timing);
     timing->cpu_us = timing->time_us * entrant->cpu_share / timing->runs;
     timing->npu_us = fmax(timing->time_us - timing->cpu_us, 0);
@@ -137,6 +145,8 @@ static bool take_sample(Bench *bench, Entrant *entrant) {
     if (!run_steps(bench, entrant))
         return fail(bench, entrant, run_failure(bench));
     add_sample(entrant, clock_seconds() - start);
+    if (watch_is_due(&bench->watch))
+        read_conditions(bench);
     if (bench->best_us == 0 || entrant->samples.min_us < bench->best_us)
         bench->best_us = entrant->samples.min_us;
     bool enough = samples_enough(&entrant->samples, options);

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "hw/conditions.h"
 #include "hw/probe/probe.h"
 #include "tests/support/support.h"
 
@@ -86,7 +87,7 @@ static void an_rk3588_has_two_kinds_of_four_cores(void **state) {
         assert_contains(machine.hardware.identity,
                         little ? "Cortex-A55 portable 32K" : "Cortex-A76 portable 64K");
     }
-    Conditions conditions = system_conditions(4);
+    Conditions conditions = conditions_read(&(CoreSet){0}, 4);
     assert_float_equal(conditions.cpu_mhz, 408, 0);
     assert_string_equal(conditions.governor, "ondemand");
     assert_true(isnan(conditions.temperature_c));

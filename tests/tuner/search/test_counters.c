@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "costmodel/cpu.h"
 #include "costmodel/rknpu.h"
+#include "hw/conditions.h"
 #include "hw/wire.h"
 #include "results/report.h"
 #include "tests/hw/mock_counters.h"
@@ -44,7 +45,7 @@ static Timing measure(EventOpener *open_event) {
     pool_run_on_each(pool, keep_busy, NULL);
     Timing got, sent = {.time_us = 100,
                         .runs = RUNS,
-                        .conditions = system_conditions(0),
+                        .conditions = conditions_read(&(CoreSet){0}, 0),
                         .counters = meter_finish(meter, RUNS)};
     pool_destroy(pool);
     cJSON *json = timing_to_json(&sent);
