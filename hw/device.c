@@ -17,6 +17,7 @@
 typedef struct {
     Device device;
     Link link;
+    char *spec;
 } AgentDevice;
 
 static const char *const device_names[] = {
@@ -138,6 +139,7 @@ void run_result_free(RunResult *result) {
 
 static void close_device(Device *device) {
     link_close(&((AgentDevice *)device)->link);
+    free(((AgentDevice *)device)->spec);
     free(device);
 }
 
@@ -188,6 +190,7 @@ static bool learn_rates(AgentDevice *agent, Error *error) {
     if (path && hardware_load(path, &cached, &(Error){0}) &&
         strcmp(cached.identity, hardware->identity) == 0) {
         hardware->cpu = cached.cpu;
+        cpu_assume_overheads(&hardware->cpu); /* not probed, so a newer version's replace them */
     } else {
         ok = ask_description(agent, frame_new("probe"), error);
         if (ok && path)
@@ -197,11 +200,27 @@ static bool learn_rates(AgentDevice *agent, Error *error) {
     return ok;
 }
 
-/* Both results are borrowed. COMMAND is NULL for the local agent. */
-static bool parse_spec(const char *spec, const char **name, const char **command, Error *error) {
-    static const char exec[] = "@exec:";
+/* SUFFIX is what follows the unit in SPEC. */
+static bool parse_route(const char *spec, const char *suffix, Route *route, Error *error) {
+    static const char exec[] = "@exec:", ssh[] = "@ssh:";
+    if (strncasecmp(suffix, ssh, strlen(ssh)) == 0) {
+        route->host = suffix + strlen(ssh);
+        return ssh_check_host(route->host, error) || fail_within(error, "device '%.300s'", spec);
+    }
+    if (strncasecmp(suffix, exec, strlen(exec)) != 0 || !suffix[strlen(exec)])
+        return fail_input(error,
+                          "device '%s': expected @exec:COMMAND, where COMMAND starts "
+                          "nputune-agent, or @ssh:HOST",
+                          spec);
+    route->command = suffix + strlen(exec);
+    return true;
+}
+
+/* Both results borrow their text. */
+static bool parse_spec(const char *spec, const char **name, Route *route, Error *error) {
     size_t length = strcspn(spec, "@");
-    *name = *command = NULL;
+    *name = NULL;
+    *route = (Route){0};
     for (int i = 0; i < COUNT_OF(device_names); i++)
         if (strlen(device_names[i]) == length && strncasecmp(spec, device_names[i], length) == 0)
             *name = device_names[i];
@@ -210,18 +229,13 @@ static bool parse_spec(const char *spec, const char **name, const char **command
                           "unknown device '%.*s'; the devices are cpu, cpu:big, cpu:little, rknpu, "
                           "rknpu-emu, rknpu-emu:rknpu, rknpu-emu:rocket and dma-sim",
                           (int)length, spec);
-    if (!spec[length])
-        return true;
-    if (strncasecmp(spec + length, exec, strlen(exec)) != 0 || !spec[length + strlen(exec)])
-        return fail_input(
-            error, "device '%s': expected @exec:COMMAND, where COMMAND starts nputune-agent", spec);
-    *command = spec + length + strlen(exec);
-    return true;
+    return !spec[length] || parse_route(spec, spec + length, route, error);
 }
 
 bool device_takes_chip(const char *spec) {
-    const char *name, *command;
-    return parse_spec(spec, &name, &command, &(Error){0}) && strcmp(name, "dma-sim") == 0;
+    const char *name;
+    Route route;
+    return parse_spec(spec, &name, &route, &(Error){0}) && strcmp(name, "dma-sim") == 0;
 }
 
 static bool open_on_agent(AgentDevice *agent, const char *name, const Hardware *chip,
@@ -242,12 +256,15 @@ Device *device_open(const char *spec, Error *error) {
 }
 
 Device *device_open_for(const char *spec, const Hardware *chip, Error *error) {
-    const char *name, *command;
-    if (!parse_spec(spec, &name, &command, error))
+    const char *name;
+    Route route;
+    if (!parse_spec(spec, &name, &route, error))
         return NULL;
     AgentDevice *agent = xcalloc(1, sizeof *agent);
-    agent->device = (Device){.time = time_candidates, .run = run_network, .close = close_device};
-    if (link_open(&agent->link, command, error) && open_on_agent(agent, name, chip, error))
+    agent->spec = xstrdup(spec);
+    agent->device = (Device){
+        .name = agent->spec, .time = time_candidates, .run = run_network, .close = close_device};
+    if (link_open(&agent->link, route, error) && open_on_agent(agent, name, chip, error))
         return &agent->device;
     close_device(&agent->device);
     return NULL;

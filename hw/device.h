@@ -120,6 +120,7 @@ void run_result_free(RunResult *result);
 
 typedef struct Device Device;
 struct Device {
+    const char *name; /* its --device value, for messages; a mock may have none */
     Hardware hardware;
     Platform platform;
     Source source;

@@ -1,19 +1,14 @@
 #include "hw/link.h"
 
-#include <errno.h>
 #include <limits.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 
-static const double default_patience_s = 8, farewell_s = 0.5;
+static const double default_patience_s = 8, default_login_s = 15;
 
 static char *local_agent_path(void) {
     const char *chosen = getenv("NPUTUNE_AGENT");
@@ -25,88 +20,93 @@ static char *local_agent_path(void) {
     return xprintf("%.*snputune-agent", slash ? (int)(slash + 1 - self) : 0, self);
 }
 
-/* The agent gets its own process group, so that Ctrl-C reaches only the tuner. It ends when the
- * socket closes, however the tuner ends. Returns an errno value. */
-static int spawn(Link *link, char *const *arguments) {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return errno;
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    pid_t process;
-    int failure = posix_spawnp(&process, arguments[0], &actions, &attributes, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    close(ends[1]);
-    if (failure)
-        close(ends[0]);
-    link->process = failure ? 0 : process;
-    link->channel.input = link->channel.output = ends[0];
-    return failure;
-}
-
-/* Returns the process's exit status, or -1 if it did not exit by itself. */
-static int stop(Link *link) {
-    if (!link->process)
-        return -1;
-    close(link->channel.input);
-    siginfo_t ended = {0};
-    for (double end = clock_seconds() + farewell_s; !ended.si_pid && clock_seconds() < end;
-         usleep(500))
-        waitid(P_PID, (id_t)link->process, &ended, WEXITED | WNOHANG | WNOWAIT);
-    kill(-link->process, SIGKILL); /* not yet reaped, so the group is still ours */
-    while (waitpid(link->process, NULL, 0) < 0 && errno == EINTR)
-        continue;
-    link->process = 0;
-    return ended.si_pid && ended.si_code == CLD_EXITED ? ended.si_status : -1;
-}
-
 /* Ends the agent, and makes it the subject of ERROR's message. */
 static bool fail_agent(Link *link, Error *error) {
     Error cause = *error;
-    int status = stop(link);
+    int status = process_stop(&link->process);
     if (link->channel.ended && (status == 126 || status == 127))
-        return fail_work(error, "cannot start the agent '%s': command not found or not executable",
-                         link->command);
-    if (link->channel.ended && status >= 0)
-        return fail_work(error, "the agent '%s' exited with status %d before it answered",
-                         link->command, status);
-    error_set(error, cause.kind, "the agent '%s' %s", link->command, cause.message);
+        error_set(error, ERROR_FAILURE,
+                  "cannot start the agent '%s': command not found or not executable",
+                  link->command);
+    else if (link->channel.ended && status >= 0)
+        error_set(error, ERROR_FAILURE, "the agent '%s' exited with status %d before it answered",
+                  link->command, status);
+    else
+        error_set(error, cause.kind, "the agent '%s' %s", link->command, cause.message);
+    if (link->ssh.host)
+        ssh_explain(&link->ssh, status, link->greeted, error);
     return false;
 }
 
-static bool check_greeting(Link *link, Error *error) {
-    cJSON *hello = frame_receive(&link->channel, NULL, error);
-    if (!hello)
-        return false;
+static bool check_version(const Link *link, const cJSON *hello, Error *error) {
     double protocol = cJSON_GetNumberValue(cJSON_GetObjectItem(hello, "protocol"));
-    bool ok = (frame_is(hello, "hello") && protocol == PROTOCOL_VERSION) ||
-              fail_work(error,
-                        "is version %.20s with protocol %g, but this nputune is %s with protocol "
-                        "%d; use the agent that was built with it",
-                        json_text(hello, "version"), protocol, NPUTUNE_VERSION, PROTOCOL_VERSION);
+    const char *version = json_text(hello, "version"), *host = link->ssh.host;
+    if (frame_is(hello, "hello") && protocol == PROTOCOL_VERSION &&
+        (!*version || strcmp(version, NPUTUNE_VERSION) == 0))
+        return true;
+    return fail_work(error,
+                     "is version %.20s with protocol %g, but this nputune is %s with protocol %d; "
+                     "use the agent that was built with it%s%s",
+                     version, protocol, NPUTUNE_VERSION, PROTOCOL_VERSION,
+                     host ? ": run scripts/install-agent.sh " : "", host ? host : "");
+}
+
+static bool await_greeting(Link *link, Error *error) {
+    double end = clock_seconds() + link->channel.patience_s;
+    bool logged_in = !link->ssh.host || ssh_await_login(&link->ssh, &link->channel, error);
+    cJSON *hello = logged_in ? frame_receive(&link->channel, NULL, error) : NULL;
+    if (!hello && clock_seconds() >= end) {
+        Error cause = *error;
+        error_set(error, cause.kind,
+                  "%s; if it is only slow to start, set NPUTUNE_START_TIMEOUT to more seconds",
+                  cause.message);
+    }
+    link->greeted = hello != NULL;
+    bool ok = hello && check_version(link, hello, error);
     cJSON_Delete(hello);
     return ok;
 }
 
-bool link_open(Link *link, const char *command, Error *error) {
-    const char *timeout = getenv("NPUTUNE_AGENT_TIMEOUT");
-    *link = (Link){.command = command ? xstrdup(command) : local_agent_path()};
-    link->channel.patience_s = timeout && *timeout ? strtod(timeout, NULL) : default_patience_s;
-    if (!(link->channel.patience_s > 0))
-        return fail_input(error, "NPUTUNE_AGENT_TIMEOUT must be a positive number of seconds");
-    int failure = command ? spawn(link, (char *[]){"/bin/sh", "-c", link->command, NULL})
-                          : spawn(link, (char *[]){link->command, NULL});
-    if (failure)
-        return fail_work(
-            error, "cannot start the agent '%s': %s; build it, or give its path in NPUTUNE_AGENT",
-            link->command, strerror(failure));
-    return check_greeting(link, error) || fail_agent(link, error);
+/* Leaves SECONDS as it is if VARIABLE is not set. */
+static bool read_seconds(const char *variable, double *seconds, Error *error) {
+    const char *text = getenv(variable);
+    if (!text || !*text)
+        return true;
+    char *end;
+    *seconds = strtod(text, &end);
+    return (*seconds > 0 && !*end) ||
+           fail_input(error, "%s must be a positive number of seconds", variable);
+}
+
+static bool start(Link *link, Route route, Error *error) {
+    if (route.host) {
+        link->command = xprintf("ssh %s", route.host);
+        return ssh_start(&link->ssh, route.host, &link->process, error);
+    }
+    link->command = route.command ? xstrdup(route.command) : local_agent_path();
+    char *shell[] = {"/bin/sh", "-c", link->command, NULL}, *direct[] = {link->command, NULL};
+    ProcessOptions options = {route.command ? shell : direct, STDERR_FILENO,
+                              .guarded = route.command != NULL};
+    int failure = process_start(&link->process, &options);
+    return !failure ||
+           fail_work(error,
+                     "cannot start the agent '%s': %s; build it, or give its path in NPUTUNE_AGENT",
+                     link->command, strerror(failure));
+}
+
+bool link_open(Link *link, Route route, Error *error) {
+    *link = (Link){0};
+    double patience_s = default_patience_s;
+    if (!read_seconds("NPUTUNE_AGENT_TIMEOUT", &patience_s, error))
+        return false;
+    double start_s = route.host && patience_s < default_login_s ? default_login_s : patience_s;
+    if (!read_seconds("NPUTUNE_START_TIMEOUT", &start_s, error) || !start(link, route, error))
+        return false;
+    link->channel = (Channel){link->process.stream, link->process.stream, start_s};
+    if (!await_greeting(link, error))
+        return fail_agent(link, error);
+    link->channel.patience_s = patience_s;
+    return true;
 }
 
 static bool send_blobs(Link *link, const cJSON *names, const BlobList *blobs, Error *error) {
@@ -144,7 +144,7 @@ static bool handle_interim(Link *link, const cJSON *frame, const BlobList *blobs
 
 cJSON *link_ask(Link *link, cJSON *request, const BlobList *blobs, const char *reply,
                 Error *error) {
-    if (!link->process) {
+    if (!link->process.id) {
         cJSON_Delete(request);
         error_set(error, ERROR_FAILURE, "the agent '%s' has already failed", link->command);
         return NULL;
@@ -170,7 +170,8 @@ Blob *link_receive_blob(Link *link, size_t size, Error *error) {
 }
 
 void link_close(Link *link) {
-    stop(link);
+    process_stop(&link->process);
+    ssh_free(&link->ssh);
     free(link->command);
     link->command = NULL;
 }

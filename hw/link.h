@@ -1,20 +1,27 @@
 /* The tuner's end of the connection to one agent process. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "hw/frame.h"
+#include "hw/ssh.h"
 #include "hw/wire.h"
 
 typedef struct {
     Channel channel;
-    pid_t process; /* 0 once closed; it leads its own process group */
+    Process process;
+    Ssh ssh;
     char *command; /* for messages */
+    bool greeted;
 } Link;
 
-/* Runs COMMAND through sh, or the local agent if it is NULL, and checks its greeting. The caller
- * closes LINK even after a failure. */
-bool link_open(Link *link, const char *command, Error *error);
+/* How an agent is reached. With neither, it is the local one. */
+typedef struct {
+    const char *command; /* for sh */
+    const char *host;    /* for ssh, once ssh_check_host has passed it */
+} Route;
+
+/* Starts the agent and checks its greeting. The caller closes LINK even after a failure. Links
+ * share nothing, so each thread may have its own. */
+bool link_open(Link *link, Route route, Error *error);
 
 /* Sends and deletes REQUEST, supplies those of BLOBS that the agent asks for, and returns its reply
  * of type REPLY for the caller to delete. A failure ends the agent. */

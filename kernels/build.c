@@ -1,5 +1,4 @@
 /* Turns generated C into a freestanding shared object. */
-#include <elf.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -13,26 +12,10 @@
 #include "kernels/generator.h"
 #include "kernels/guard.h"
 #include "kernels/module_cache.h"
+#include "kernels/toolchain.h"
 
 enum { MAX_MODULE_BYTES = 256 << 20, BASE_TIMEOUT_S = 60, SOURCE_BYTES_PER_SECOND = 5000 };
 enum { CACHE_SLOTS = 32, MAX_SLOT_BYTES = 1 << 20 };
-
-#if defined(__x86_64__)
-static const Arch host_arch = ARCH_X86_64;
-#elif defined(__aarch64__)
-static const Arch host_arch = ARCH_AARCH64;
-#else
-static const Arch host_arch = ARCH_OTHER;
-#endif
-
-static const struct {
-    const char *variable, *cross_compiler;
-    int machine;
-} toolchains[ARCH_COUNT] = {
-    [ARCH_X86_64] = {"NPUTUNE_CC_X86_64", "x86_64-linux-gnu-gcc", EM_X86_64},
-    [ARCH_AARCH64] = {"NPUTUNE_CC_AARCH64", "aarch64-linux-gnu-gcc", EM_AARCH64},
-    [ARCH_OTHER] = {"CC", "cc", EM_NONE},
-};
 
 /* Contraction is off because int8 results are exact; kernels ask for each fused multiply-add. */
 static const char common_flags[] =
@@ -84,20 +67,6 @@ static const char clang_checks[] =
     "-fsanitize=kernel-address -mllvm -asan-stack=0 "
     "-mllvm -asan-globals=0 -mllvm -asan-instrumentation-with-call-threshold=0";
 
-static const char *setting(const char *variable) {
-    const char *value = getenv(variable);
-    return value && value[strspn(value, " \t")] ? value : NULL;
-}
-
-static const char *choose_compiler(Arch arch) {
-    const char *compiler = setting(toolchains[arch].variable);
-    if (!compiler)
-        compiler = setting("CC");
-    if (!compiler)
-        compiler = arch == host_arch ? "cc" : toolchains[arch].cross_compiler;
-    return compiler;
-}
-
 static bool write_source(const char *path, const Build *build, Error *error) {
     FILE *file = fopen(path, "we");
     if (!file)
@@ -113,8 +82,9 @@ static bool write_source(const char *path, const Build *build, Error *error) {
 /* The caller frees the array; its words belong to ARENA or to the caller. */
 static char **compiler_arguments(const CpuDescription *cpu, const char *checks, char *source,
                                  char *module, Arena *arena) {
-    char *words = arena_printf(arena, "%s %s %s %s %s -o", choose_compiler(cpu->arch), common_flags,
-                               skipped_passes[cpu->arch], isa_flags[cpu->isa], checks);
+    char *words =
+        arena_printf(arena, "%s %s %s %s %s -o", toolchain_compiler(cpu->arch), common_flags,
+                     skipped_passes[cpu->arch], isa_flags[cpu->isa], checks);
     char **arguments = NULL, *rest = NULL;
     int count = 0;
     for (char *word = strtok_r(words, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest))
@@ -136,23 +106,14 @@ static char **make_frugal(char **arguments) {
     return arguments;
 }
 
-static bool is_code_for(Arch arch, const char *code, size_t size) {
-    Elf64_Ehdr header;
-    if (size < sizeof header)
-        return false;
-    memcpy(&header, code, sizeof header);
-    return memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
-           (arch == ARCH_OTHER || header.e_machine == toolchains[arch].machine);
-}
-
 static Blob *read_module(Arch arch, const char *path, Error *error) {
     size_t size = 0;
     char *code = file_read(path, MAX_MODULE_BYTES, &size, error);
     Blob *module = NULL;
-    if (code && is_code_for(arch, code, size))
+    if (code && toolchain_is_code_for(arch, code, size))
         module = blob_copy(code, size, error);
     else
-        error_set(error, ERROR_FAILURE, "%s made no shared object for %s", choose_compiler(arch),
+        error_set(error, ERROR_FAILURE, "%s made no shared object for %s", toolchain_compiler(arch),
                   arch_name(arch));
     free(code);
     return module;
@@ -193,6 +154,8 @@ static Blob *compile(const Build *build, const CpuDescription *cpu, Error *error
     if (!folder)
         return NULL;
     Blob *module = compile_in(folder, build, cpu, error);
+    if (!module)
+        toolchain_explain(cpu->arch, folder, error);
     file_remove_tree(folder);
     guard_dismiss(&guard);
     free(folder);
@@ -267,7 +230,7 @@ static void settle(Slot *slot, Blob *module) {
 /* All that decides what BUILD compiles to, for the caller to free. */
 static char *module_key(const Build *build, const CpuDescription *cpu) {
     Text key = {0};
-    char *compiler = xstrdup(choose_compiler(cpu->arch)), *rest = NULL;
+    char *compiler = xstrdup(toolchain_compiler(cpu->arch)), *rest = NULL;
     text_printf(&key, "%s %s %s %s %s\n", arch_name(cpu->arch), compiler, common_flags,
                 skipped_passes[cpu->arch], isa_flags[cpu->isa]);
     for (char *word = strtok_r(compiler, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest))
@@ -308,7 +271,7 @@ bool build_compile(Build *build, const CpuDescription *cpu, Error *error) {
     Blob *module = (build->uncached ? compile : recall_or_compile)(build, cpu, error);
     if (!module)
         return fail_within(error, "cannot compile a kernel (%s names the compiler)",
-                           cpu->arch == host_arch ? "CC" : toolchains[cpu->arch].variable);
+                           toolchain_variable(cpu->arch));
     program_add_module(&build->program, module);
     blob_release(module);
     return true;

@@ -6,7 +6,7 @@ build_packages=(
 )
 test_packages=(
     libcmocka-dev libonnx-testdata dpkg-dev clang-format clang-tidy python3-venv qemu-user binutils file
-    valgrind
+    openssh-client openssh-server valgrind
 )
 if [[ $(uname -m) != aarch64 ]]; then
     test_packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
@@ -39,6 +39,10 @@ install_packages() {
     as_root apt-get update -qq || echo "Going on with the package lists at hand" >&2
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+    # Tests start an sshd of their own on loopback. Debian would leave one listening on port 22.
+    if [[ " ${missing[*]} " == *" openssh-server "* && -d /run/systemd/system ]]; then
+        as_root systemctl disable --now ssh.socket ssh.service >&2
+    fi
 }
 
 # Makes .venv hold the Python packages of the named groups in pyproject.toml.

@@ -109,7 +109,7 @@ static bool explain(const Search *search, Error *error) {
                      "no RK3588 NPU found. Looked for the rocket driver (Linux 6.18 and later) at "
                      "/dev/accel/accel*, and for Rockchip's rknpu driver at /dev/dri/renderD*, "
                      "/dev/dri/card* and /dev/rknpu.%.1200s\nWithout a board, use --device "
-                     "rknpu-emu; to reach one, --device 'rknpu@exec:ssh HOST nputune-agent'",
+                     "rknpu-emu; to reach one, --device rknpu@ssh:HOST",
                      text_string(&search->seen));
 }
 

@@ -250,7 +250,7 @@ static void without_a_board_the_emulator_is_suggested(void **state) {
     assert_contains(error.message, "/dev/accel");
     assert_contains(error.message, "/dev/dri");
     assert_contains(error.message, "rknpu-emu");
-    assert_contains(error.message, "rknpu@exec:ssh HOST nputune-agent");
+    assert_contains(error.message, "rknpu@ssh:HOST");
 }
 
 static Pool *new_pool(void) {
