@@ -69,11 +69,8 @@ static void choose_winner(Trials trials, Arena *arena, TableEntry *entry) {
     int round = deciding_round(trials);
     const StoredTrial *winner = fastest_preferring(trials, round, false);
     const StoredTrial *standard = fastest_preferring(trials, round, true);
-    if (!winner) {
-        if (fails_from(trials, 0, entry->config))
-            entry->default_us = NAN;
+    if (!winner)
         return;
-    }
     if (standard && ranking_us(standard) <= ranking_us(winner))
         winner = standard;
     entry->config = arena_strdup(arena, winner->config);
@@ -95,7 +92,7 @@ static TableEntry untried_entry(const StoredTask *task) {
         .config = task->default_config,
         .source = SOURCE_PREDICTED,
         .time_us = task->default_predicted_us,
-        .default_us = task->default_predicted_us,
+        .default_us = NAN, /* its configuration may be the model's pick, and not the default */
         .predicted_us = task->default_predicted_us,
         .bound_us = task->bound_us,
         .peak_us = task->peak_us,

@@ -3,6 +3,7 @@
 #   scripts/test.sh                   everything
 #   scripts/test.sh lint              only the linters
 #   scripts/test.sh tests [ARG]...    only the tests; arguments go to ctest, as in -R store
+#   scripts/test.sh threads           only the threaded tests, under ThreadSanitizer
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/packages.sh
@@ -51,10 +52,25 @@ tests() {
     (cd $build && ctest -j "$jobs" --output-on-failure --no-tests=error "$@")
 }
 
+threads() {
+    echo "== threaded tests, under ThreadSanitizer"
+    local programs=(hw_test_runtime kernels_test_build tuner_test_driver tuner_test_npu_driver
+        tuner_test_pool tuner_test_tune_pool)
+    cmake -S . -B build-tsan -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Check \
+        -DCMAKE_C_FLAGS_CHECK=-O1 -DNPUTUNE_SANITIZE=thread -DNPUTUNE_WERROR=ON
+    cmake --build build-tsan --parallel "$jobs" --target nputune nputune-agent "${programs[@]}"
+    # Older ThreadSanitizers fail where addresses are very random. A container may forbid setarch.
+    local launcher=(setarch -R)
+    "${launcher[@]}" true 2>/dev/null || launcher=(env)
+    (cd build-tsan && TSAN_OPTIONS=halt_on_error=1 "${launcher[@]}" ctest -j "$jobs" \
+        --output-on-failure --no-tests=error -R "^($(IFS='|'; echo "${programs[*]}"))\$")
+}
+
 case ${1:-all} in
-all) configure; lint; tests ;;
+all) configure; lint; tests; threads ;;
 lint) configure; lint ;;
 tests) configure; tests "${@:2}" ;;
-*) echo "usage: $0 [lint | tests [CTEST-ARGUMENT]...]" >&2; exit 2 ;;
+threads) configure; threads ;;
+*) echo "usage: $0 [lint | threads | tests [CTEST-ARGUMENT]...]" >&2; exit 2 ;;
 esac
 echo "All passed in $SECONDS s."

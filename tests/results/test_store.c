@@ -53,14 +53,15 @@ static void add(Store *store, const char *config, int round, double time_us) {
     assert_ok(store_add_trials(store, &trial, 1, &error), error);
 }
 
-static void assert_winner(Store *store, const char *config, int time_us, int default_us,
+static void assert_winner(Store *store, const char *config, int time_us, double default_us,
                           Source source) {
     Table table;
     assert_ok(table_from_store(store, &table, &error), error);
     assert_int_equal(table.entry_count, 1);
     assert_string_equal(table.entries[0].config, config);
     assert_int_equal((int)table.entries[0].time_us, time_us);
-    assert_int_equal((int)table.entries[0].default_us, default_us);
+    assert_true(isnan(default_us) ? isnan(table.entries[0].default_us)
+                                  : table.entries[0].default_us == default_us);
     assert_int_equal(table.entries[0].source, source);
     table_free(&table);
 }
@@ -69,7 +70,7 @@ static void winner_follows_the_trials(void **state) {
     (void)state;
     Store *store = open_with_task("winner", "key");
     add(store, SECOND, 0, 0);
-    assert_winner(store, STANDARD, 77, 77, SOURCE_PREDICTED);
+    assert_winner(store, STANDARD, 77, NAN, SOURCE_PREDICTED);
     add(store, STANDARD, 0, 100);
     add(store, SECOND, 0, 80);
     add(store, THIRD, 0, 81);
@@ -87,7 +88,7 @@ static void winner_follows_the_trials(void **state) {
     store_close(store);
 
     store = open_with_task("winner", "another key");
-    assert_winner(store, STANDARD, 77, 77, SOURCE_PREDICTED);
+    assert_winner(store, STANDARD, 77, NAN, SOURCE_PREDICTED);
     store_close(store);
 }
 

@@ -103,23 +103,12 @@ static Batch dequeue(Pool *pool) {
     return batch;
 }
 
-/* Puts what is left to do of a batch that its board could not finish first in the queue. */
+/* A batch that its board could not finish goes first, and hang_admit says what is left of it. */
 static void requeue(Pool *pool, const Batch *batch) {
-    Batch rest = {batch->task, batch->phase};
-    bool wanted = false;
-    for (int index = 0; index < batch->count; index++) {
-        TrialState state = batch->task->history.trials[batch->trials[index]].state;
-        if (state == TRIAL_FAILED)
-            continue;
-        rest.trials[rest.count++] = batch->trials[index];
-        wanted |= state == TRIAL_PENDING || batch->phase == PHASE_FINAL;
-    }
-    if (!wanted)
-        return;
-    batch_hold(&rest);
-    *ARRAY_PUSH(pool->queue, pool->queued) = rest;
-    memmove(pool->queue + 1, pool->queue, (size_t)(pool->queued - 1) * sizeof rest);
-    pool->queue[0] = rest;
+    batch_hold(batch);
+    *ARRAY_PUSH(pool->queue, pool->queued) = *batch;
+    memmove(pool->queue + 1, pool->queue, (size_t)(pool->queued - 1) * sizeof *batch);
+    pool->queue[0] = *batch;
 }
 
 static bool any_board_left(const Tuning *tuning) {
