@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/memory.h"
 #include "tuner/doctor/features.h"
 
@@ -41,6 +42,20 @@ static bool check_alike(const Board *first, const Hardware *first_hardware, cons
                       first->name, board->name, cause.message);
 }
 
+/* The pool keeps local devices from timing at once, but not remote ones. */
+static void warn_of_twin(const Board *boards, const Board *board) {
+    const Device *device = board->device;
+    if (device->local || device->deterministic || !*device->platform.boot)
+        return;
+    for (const Board *other = boards; other < board; other++) {
+        if (strcmp(other->device->platform.boot, device->platform.boot) == 0) {
+            log_warning("'%s' and '%s' are on one machine, and may disturb each other's times",
+                        other->name, board->name);
+            return;
+        }
+    }
+}
+
 bool tune_open_devices(const Arguments *arguments, Hardware *hardware, TuneOptions *options,
                        Error *error) {
     const char *name = option_text(arguments, "hw", NULL);
@@ -69,6 +84,7 @@ bool tune_open_devices(const Arguments *arguments, Hardware *hardware, TuneOptio
             return false;
         Board *board = &options->boards[options->board_count++];
         *board = board_new(device, specs[index]);
+        warn_of_twin(options->boards, board);
         Hardware own = given;
         if (!describe(board, name, index == 0 ? hardware : &own, error) ||
             (index > 0 && !check_alike(options->boards, hardware, board, &own, error)))

@@ -12,6 +12,8 @@ typedef struct Board {
     bool lost;        /* the latest call of the device failed */
     bool hung;        /* its NPU did, so it gets no more work */
 
+    int64_t first_mark, last_mark; /* in the store, of what is on its NPU now; or 0 */
+
     /* The pool's own. */
     Device *first;          /* as the caller opened it; borrowed */
     int retries;            /* since it last finished a batch */

@@ -19,6 +19,14 @@ static bool has_survived(const Tuning *tuning, const StoredTrial *mark) {
     return false;
 }
 
+/* Whether MARK is that of a call that another worker is still waiting for. */
+static bool is_under_way(const Tuning *tuning, const StoredTrial *mark) {
+    for (const Board *board = tuning->boards; board < tuning->boards + tuning->board_count; board++)
+        if (board->first_mark <= mark->id && mark->id <= board->last_mark)
+            return true;
+    return false;
+}
+
 static bool convict(Store *store, const TaskState *task, StoredTrial *mark, const char *cause,
                     Error *error) {
     mark->finished = true;
@@ -88,11 +96,16 @@ static bool time_under_marks(Tuning *tuning, const Batch *batch, const int *tria
     StoredTrial marks[BATCH_MAX];
     Error later;
     bool ok = record_marks(tuning, batch, trials, count, marks, &arena, error);
+    if (ok) {
+        batch->board->first_mark = marks[0].id;
+        batch->board->last_mark = marks[count - 1].id;
+    }
     if (ok && !board_time(tuning, batch->board, candidates, count, options, results, error)) {
         if (!bar_all(tuning, batch, trials, marks, count, &later))
             log_warning("%s", later.message);
         ok = false;
     }
+    batch->board->first_mark = batch->board->last_mark = 0;
     ok = ok && clear_marks(tuning, batch, trials, marks, count, results, error);
     arena_free(&arena);
     return ok;
@@ -154,7 +167,7 @@ static bool review_marks(Tuning *tuning, const Batch *batch, Error *error) {
     bool ok = store_trials(store, batch->task->id, &arena, &stored, &count, error);
     batch->task->has_marks = false;
     for (int index = 0; ok && index < count; index++) {
-        if (stored[index].finished)
+        if (stored[index].finished || is_under_way(tuning, &stored[index]))
             continue;
         if (!has_survived(tuning, &stored[index]))
             batch->task->has_marks = true;
