@@ -17,6 +17,16 @@ struct Store {
     bool writing;
 };
 
+/* A private copy of FOLDER's store, whose file is only read. With MUST_BE_IDLE, refuses a folder
+ * that is being tuned. */
+Store *store_open_copy(const char *folder, bool must_be_idle, Error *error);
+
+/* Makes and locks FOLDER, and gives an empty private store. Saving it replaces FOLDER's in one
+ * transaction. */
+Store *store_open_draft(const char *folder, Error *error);
+bool store_save_draft(Store *draft, Error *error);
+bool store_set_hardware(Store *store, const Hardware *hardware, Source source, Error *error);
+
 /* A statement's parameter. SQLite stores NAN as NULL, and sql_real gives it back. */
 typedef struct {
     enum { SQL_END, SQL_INT, SQL_REAL, SQL_TEXT } type;

@@ -65,7 +65,7 @@ static bool lock_folder(Store *store, const char *folder, Error *error) {
 
 /* Gives the store's VERSION, which is 0 for an empty database. */
 static bool open_database(Store *store, int flags, int64_t *version, Error *error) {
-    if (sqlite3_open_v2(store->path, &store->db, SQLITE_OPEN_READWRITE | flags, NULL) != SQLITE_OK)
+    if (sqlite3_open_v2(store->path, &store->db, flags, NULL) != SQLITE_OK)
         return fail_work(error, "%s: %s", store->path, sqlite3_errmsg(store->db));
     sqlite3_busy_timeout(store->db, BUSY_MS);
     int64_t application, tables;
@@ -121,7 +121,7 @@ static bool check_same_device(Store *store, const Hardware *hardware, Source sou
     return true;
 }
 
-static bool write_hardware(Store *store, const Hardware *hardware, Source source, Error *error) {
+bool store_set_hardware(Store *store, const Hardware *hardware, Source source, Error *error) {
     store->hardware = *hardware;
     store->source = source;
     Arena arena = {0};
@@ -135,14 +135,14 @@ static bool write_hardware(Store *store, const Hardware *hardware, Source source
 static bool prepare_for_tuning(Store *store, const Hardware *hardware, Source source,
                                Error *error) {
     int64_t version;
-    if (!open_database(store, SQLITE_OPEN_CREATE, &version, error) ||
+    if (!open_database(store, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &version, error) ||
         (version > 0 && !check_same_device(store, hardware, source, error)))
         return false;
     /* A commit is then one append with no wait for the disk, and outlives the process. */
     if (!sql_script(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL", error))
         return false;
     bool ok = sql_begin(store, error) && migrate(store, version, error) &&
-              write_hardware(store, hardware, source, error);
+              store_set_hardware(store, hardware, source, error);
     return sql_end(store, ok, error);
 }
 
@@ -157,30 +157,37 @@ Store *store_open(const char *folder, const Hardware *hardware, Source source, E
     return NULL;
 }
 
+/* In one transaction. Returns SQLite's status, which is SQLITE_DONE for success. */
+static int copy_database(sqlite3 *from, sqlite3 *to) {
+    sqlite3_backup *backup = sqlite3_backup_init(to, "main", from, "main");
+    int status = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(to);
+    sqlite3_backup_finish(backup);
+    return status;
+}
+
 /* Goes on with a private copy of the database, so that the file is never written. */
 static bool move_to_copy(Store *store, Error *error) {
     sqlite3 *copy;
     int status = sqlite3_open("", &copy);
-    sqlite3_backup *backup =
-        status == SQLITE_OK ? sqlite3_backup_init(copy, "main", store->db, "main") : NULL;
-    status = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy);
-    sqlite3_backup_finish(backup);
+    if (status == SQLITE_OK)
+        status = copy_database(store->db, copy);
     sqlite3_close(store->db);
     store->db = copy;
     return status == SQLITE_DONE ||
            fail_work(error, "%s: cannot copy: %s", store->path, sqlite3_errstr(status));
 }
 
-static bool prepare_for_reading(Store *store, Error *error) {
+static bool prepare_for_reading(Store *store, bool as_copy, Error *error) {
     if (access(store->path, R_OK) != 0)
         return fail_input(error, "%s: cannot read: %s (give the --out folder of 'nputune tune')",
                           store->path, strerror(errno));
     int64_t version;
-    if (!open_database(store, 0, &version, error))
+    if (!open_database(store, as_copy ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE, &version,
+                       error))
         return false;
     if (version == 0)
         return fail_input(error, "%s: holds nothing yet", store->path);
-    if (version < COUNT_OF(migrations) && !move_to_copy(store, error))
+    if ((as_copy || version < COUNT_OF(migrations)) && !move_to_copy(store, error))
         return false;
     bool ok =
         sql_begin(store, error) && migrate(store, version, error) && read_hardware(store, error);
@@ -189,10 +196,49 @@ static bool prepare_for_reading(Store *store, Error *error) {
 
 Store *store_open_existing(const char *folder, Error *error) {
     Store *store = new_store(folder);
-    if (prepare_for_reading(store, error))
+    if (prepare_for_reading(store, false, error))
         return store;
     store_close(store);
     return NULL;
+}
+
+Store *store_open_copy(const char *folder, bool must_be_idle, Error *error) {
+    Store *store = new_store(folder);
+    int lock = must_be_idle ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    bool busy = lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    bool ok = busy ? fail_work(error, "%s: another nputune is tuning into this folder", folder)
+                   : prepare_for_reading(store, true, error);
+    if (lock >= 0)
+        close(lock);
+    if (ok)
+        return store;
+    store_close(store);
+    return NULL;
+}
+
+Store *store_open_draft(const char *folder, Error *error) {
+    Store *store = new_store(folder);
+    if (file_make_folder(folder, error) && lock_folder(store, folder, error) &&
+        (sqlite3_open("", &store->db) == SQLITE_OK ||
+         fail_work(error, "cannot make a temporary database")) &&
+        migrate(store, 0, error))
+        return store;
+    store_close(store);
+    return NULL;
+}
+
+bool store_save_draft(Store *draft, Error *error) {
+    bool is_new = access(draft->path, F_OK) != 0;
+    sqlite3 *file;
+    int status = sqlite3_open(draft->path, &file);
+    sqlite3_busy_timeout(file, BUSY_MS);
+    if (status == SQLITE_OK)
+        status = copy_database(draft->db, file);
+    sqlite3_close(file);
+    if (status != SQLITE_DONE && is_new)
+        unlink(draft->path);
+    return status == SQLITE_DONE ||
+           fail_work(error, "%s: cannot write: %s", draft->path, sqlite3_errstr(status));
 }
 
 void store_close(Store *store) {
@@ -231,6 +277,7 @@ bool store_begin_run(Store *store, const char *workload, const char *strategy, u
                      Error *error) {
     bool ok =
         sql_begin(store, error) &&
+        sql_script(store, "UPDATE runs SET shard = NULL WHERE shard IS NOT NULL", error) &&
         sql_run(store,
                 "INSERT INTO runs (version, workload, strategy, seed, hardware, token)"
                 " SELECT ?, ?, ?, ?, description, hex(randomblob(16)) FROM hardware",

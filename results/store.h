@@ -71,7 +71,8 @@ const Hardware *store_hardware(const Store *store);
 Source store_source(const Store *store);
 const char *phase_name(Phase phase);
 
-/* Records the start of a run, to which later trials belong. WORKLOAD is the input's path. */
+/* Records the start of a run, to which later trials belong. WORKLOAD is the input's path. The
+ * store is no longer the shard that an earlier run made it. */
 bool store_begin_run(Store *store, const char *workload, const char *strategy, uint64_t seed,
                      Error *error);
 

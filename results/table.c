@@ -125,6 +125,21 @@ static bool add_entry(Store *store, const StoredTask *task, Table *table, Error 
     return ok;
 }
 
+bool table_speedup(Store *store, int64_t task, double *speedup, Error *error) {
+    Arena arena = {0};
+    StoredTrial *trials;
+    int count;
+    TableEntry entry = {.config = "", .time_us = NAN};
+    bool ok = store_trials(store, task, &arena, &trials, &count, error);
+    if (ok)
+        choose_winner((Trials){trials, drop_superseded(trials, count)}, &arena, &entry);
+    *speedup = isnan(entry.default_us) ? INFINITY : entry.default_us / entry.time_us;
+    if (isnan(entry.time_us))
+        *speedup = 0;
+    arena_free(&arena);
+    return ok;
+}
+
 bool table_from_store(Store *store, Table *table, Error *error) {
     *table = (Table){.hardware = *store_hardware(store)};
     StoredTask *tasks;

@@ -38,6 +38,10 @@ bool table_from_store(Store *store, Table *table, Error *error);
 bool table_read(const char *path, Table *table, Error *error);
 void table_free(Table *table);
 
+/* How many times faster than its default TASK's winner is: 0 if no trial was good, and infinite if
+ * only the default failed. TASK need not be in the current workload. */
+bool table_speedup(Store *store, int64_t task, double *speedup, Error *error);
+
 /* Goes with every display of an emulated time. */
 extern const char emulated_note[];
 bool table_has_source(const Table *table, Source source);

@@ -10,7 +10,7 @@
 static const Command *const commands[] = {
     &tune_command,    &run_command,       &explain_command, &time_command,
     &predict_command, &calibrate_command, &report_command,  &export_command,
-    &doctor_command,  &replay_command,    &reduce_command,
+    &doctor_command,  &replay_command,    &reduce_command,  &merge_command,
 };
 
 static void print_usage(FILE *stream) {

@@ -19,6 +19,7 @@
 #include "tuner/passes/passes.h"
 #include "tuner/search/feedback.h"
 #include "tuner/search/network.h"
+#include "tuner/search/shard.h"
 
 enum { MAX_TRIALS = 100000, MAX_THREADS = 1024, MAX_SECONDS = 10000000 };
 
@@ -28,6 +29,7 @@ typedef struct {
     double start;
     TuneDisplay display;
     Workload workload;
+    Shard shard;
     bool is_model;
     Graph graph;
     PlanOptions planning;
@@ -197,6 +199,17 @@ static bool write_results(const TuneRun *run, bool show, Error *error) {
     return ok;
 }
 
+static bool search(TuneRun *run, Error *error) {
+    const Graph *graph = run->is_model ? &run->graph : NULL;
+    if (run->shard.count > 0)
+        return tune_shard(run->shard, graph, &run->planning, &run->workload, &run->options,
+                          &run->summary, error);
+    if (graph)
+        return tune_network(graph, &run->planning, &run->workload, &run->options, &run->summary,
+                            error);
+    return tune_workload(&run->workload, &run->options, &run->summary, error);
+}
+
 /* Whatever ends the search, the table holds the best so far. */
 static bool tune_and_write(TuneRun *run, Error *error) {
     TuneOptions *options = &run->options;
@@ -214,9 +227,7 @@ static bool tune_and_write(TuneRun *run, Error *error) {
     if (options->device && !option_given(run->arguments, "no-feedback-cache"))
         feedback_path = feedback_cache_path(&run->hardware, source_name(options->device->source));
     options->feedback_path = feedback_path;
-    bool ok = run->is_model ? tune_network(&run->graph, &run->planning, &run->workload, options,
-                                           &run->summary, error)
-                            : tune_workload(&run->workload, options, &run->summary, error);
+    bool ok = search(run, error);
     free(feedback_path);
     log_status("");
     if (ok)
@@ -232,7 +243,9 @@ static bool run_tune(const Arguments *arguments, Error *error) {
                    .folder = option_text(arguments, "out", NULL),
                    .start = clock_seconds()};
     catch_interrupts();
-    bool ok = read_options(arguments, &run.options, error) && load_workload(&run, error) &&
+    bool ok = read_options(arguments, &run.options, error) &&
+              shard_parse(option_text(arguments, "shard", NULL), &run.shard, error) &&
+              load_workload(&run, error) &&
               tune_open_devices(arguments, &run.hardware, &run.options, error) &&
               check_precision(&run, error) && choose_threads(&run, error) &&
               (!run.is_model || plan_tasks(&run, error)) && open_store(&run, error) &&
@@ -260,6 +273,7 @@ static const Option tune_options[] = {
     {"threads", "N", "the threads that a kernel may use (default: all the device's cores)"},
     {"seed", "N", "for random choices and test data (default: 0)"},
     {"retry-hung", NULL, "allow candidates that were on the NPU when a board hung"},
+    {"shard", "I/N", "tune only part I of N, from 0/N, for 'nputune merge' to join"},
     {"checked", NULL, "build slow kernels that assert bounds, ranges and int32 sums"},
     {"no-feedback-cache", NULL, "neither use nor update what earlier runs learnt about this chip"},
     {"precision", "TYPE", "tune fp32 operators in this type, as an NPU needs", precision_names},
