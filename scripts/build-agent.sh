@@ -1,10 +1,12 @@
 #!/bin/sh
 # Builds build-aarch64/nputune-agent: one static file that runs on any 64-bit Arm Linux board.
+# With the argument x86_64, it builds build-x86_64/nputune-agent likewise.
 # CJSON_SOURCE may name a folder with cJSON.c and cJSON.h; otherwise apt fetches them.
 set -eu
 cjson=${CJSON_SOURCE:+$(realpath "$CJSON_SOURCE")}
 cd "$(dirname "$0")/.."
-build=$PWD/build-aarch64
+arch=${1:-aarch64}
+build=$PWD/build-$arch
 
 fail() {
     echo "build-agent.sh: $1" >&2
@@ -29,15 +31,21 @@ Dir::Cache "$PWD";
 #clear APT::Update::Post-Invoke;
 #clear APT::Update::Post-Invoke-Success;
 END
-    apt-get -qq -c apt.conf update
-    apt-get -qq -c apt.conf source cjson >/dev/null
+    apt-get -qq -c apt.conf update && apt-get -qq -c apt.conf source cjson >/dev/null ||
+        fail "cannot fetch cJSON's source; install dpkg-dev, or set CJSON_SOURCE"
     mv cjson-*/ "$build/cjson"
     rm -rf "$build/apt"
 )
 
-command -v aarch64-linux-gnu-gcc >/dev/null ||
-    fail "install gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and dpkg-dev"
+case $arch in
+aarch64) packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross" ;;
+x86_64) packages="gcc-x86-64-linux-gnu libc6-dev-amd64-cross" ;;
+*) fail "usage: scripts/build-agent.sh [aarch64 | x86_64]" ;;
+esac
+[ "$arch" != "$(uname -m)" ] || packages="gcc libc6-dev"
+command -v "$arch-linux-gnu-gcc" >/dev/null && command -v cmake >/dev/null ||
+    fail "install $packages cmake dpkg-dev"
 [ -n "$cjson" ] || [ -d "$build/cjson" ] || fetch_cjson
-cmake -S . -B "$build" -DCMAKE_TOOLCHAIN_FILE="$PWD/cmake/aarch64.cmake" -DNPUTUNE_AGENT_ONLY=ON \
+cmake -S . -B "$build" -DCMAKE_TOOLCHAIN_FILE="$PWD/cmake/$arch.cmake" -DNPUTUNE_AGENT_ONLY=ON \
     -DNPUTUNE_CJSON_SOURCE="${cjson:-$build/cjson}" --no-warn-unused-cli >/dev/null
 cmake --build "$build" --parallel "$(nproc)"

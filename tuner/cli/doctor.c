@@ -145,7 +145,8 @@ const Command doctor_command = {
                    "on that board uses, and a report without personal data that you can send us.",
     .options =
         (const Option[]){
-            {"device", "DEV", "cpu (the default), rknpu, rknpu-emu or dma-sim"},
+            {"device", "DEV",
+             "cpu (the default), rknpu, rknpu-emu or dma-sim; add @ssh:HOST for a board"},
             {"hw", "HW", "the chip that dma-sim simulates (default: npu-256)"},
             {"out", "DIR", "also write the NPU's description and report here"},
             {"risky", NULL, "also run the probes that may hang the board"},

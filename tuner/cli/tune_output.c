@@ -124,6 +124,9 @@ cJSON *tune_summary_json(const Table *table, const TuneSummary *summary, const T
     cJSON_AddNumberToObject(json, "measured", summary->measured);
     cJSON_AddNumberToObject(json, "failed", summary->failed);
     cJSON_AddNumberToObject(json, "elapsed_s", elapsed_s);
+    Source timed = table_has_source(table, SOURCE_EMULATED) ? SOURCE_EMULATED : SOURCE_MEASURED;
+    cJSON_AddStringToObject(json, "source",
+                            source_name(table_has_source(table, timed) ? timed : SOURCE_PREDICTED));
     cJSON_AddNumberToObject(json, "retimed", summary->retimed);
     cJSON_AddNumberToObject(json, "bounded", (double)funnel->bounded);
     cJSON_AddNumberToObject(json, "rated", (double)funnel_rated(funnel));
