@@ -136,13 +136,14 @@ static void a_host_name_is_never_an_option_or_shell_text(void **state) {
 static void a_slow_start_has_its_own_limit(void **state) {
     (void)state;
     const char *spec = "cpu@exec:sleep 0.4; exec '" AGENT "'";
+    const char *slower = "cpu@exec:sleep 2.3; exec '" AGENT "'";
     setenv("NPUTUNE_START_TIMEOUT", "0.1", 1);
     expect_refusal(spec, "silent for 0.1 s", "NPUTUNE_START_TIMEOUT");
     setenv("NPUTUNE_START_TIMEOUT", "soon", 1);
     expect_refusal(spec, "NPUTUNE_START_TIMEOUT", "positive number");
     unsetenv("NPUTUNE_START_TIMEOUT");
     CliRun run = cli_run("NPUTUNE_START_TIMEOUT=60", "NPUTUNE_AGENT_TIMEOUT=2", "doctor",
-                         "--device", "cpu@exec:sleep 2.3; exec '" AGENT "'");
+                         "--device", slower);
     assert_cli(run, 0, "");
 }
 
@@ -182,7 +183,8 @@ static void tunes_under_qemu_and_calls_every_time_emulated(void **state) {
     assert_tuned(
         cli_run("CC=", "tune", layers(), "--out", out, "--trials", "2", "--json", "--device", spec),
         "arm/table.json", SOURCE_EMULATED);
-    expect_shell(0, "cd '%s' && [ $(grep -c ,emulated, report.csv) = 2 ]", out);
+    expect_shell(0, "cd '%s' && [ $(grep -c ,emulated, report.csv) -ge 4 ]", out);
+    expect_shell(1, "sed 1d '%s/report.csv' | grep -v ,emulated,", out);
     expect_shell(0, "cd '%s' && grep -q emulated report.html && grep -q aarch64 table.json", out);
     expect_shell(1, "cd '%s' && grep -E '[\">,]measured[\"<,]' table.json report.*", out);
     CliRun run = cli_run("CC=", "tune", layers(), "--out", out, "--trials", "2", "--device", spec);
