@@ -55,7 +55,7 @@ typedef struct {
     Source source; /* given by the store */
 
     const char *device; /* the name of the board that ran it, or NULL */
-    bool superseded;    /* taken under throttling or drift, and retaken: kept, but never ranked */
+    bool superseded;    /* retaken, or replaced in a merge: kept, but never ranked */
 } StoredTrial;
 
 /* Opens FOLDER's store for tuning, making both if need be, and records HARDWARE's description.
