@@ -28,3 +28,5 @@ foreach(folder base hw kernels costmodel results tuner)
                          ENVIRONMENT "NPUTUNE_AGENT=${PROJECT_BINARY_DIR}/nputune-agent")
   endforeach()
 endforeach()
+
+add_subdirectory(fuzz)

@@ -54,6 +54,8 @@ typedef struct {
     NodeId *order; /* as of the last graph_sort */
     int node_count, value_count, input_count, output_count, order_count;
     int64_t revision; /* grows whenever a node or an edge changes */
+    /* Of the constants that it held before any folding, and of all that folding has made. */
+    int64_t weight_bytes, folded_bytes;
     NameTable value_names;
     DimPool dims;
     Blob **blobs; /* see graph_allocate */

@@ -10,11 +10,12 @@
 enum {
     MAX_SYMBOLIC_ELEMENTS = 64,
     MAX_FOLDED_ELEMENTS = 1 << 24, /* in one result */
-    FOLDING_BUDGET = 1 << 27,      /* elements made in one graph */
+    FOLDING_BUDGET = 1 << 27,      /* elements made in one sweep */
 };
 
 typedef struct {
     int64_t budget; /* of elements still to be made */
+    int64_t bytes;  /* that the graph may still spend */
     bool weights;   /* whether DequantizeLinear is folded like any other node */
 } Folding;
 
@@ -64,17 +65,19 @@ static bool has_operands(const Call *call, bool *symbolic) {
     return !*symbolic || call->definition->flags & OPERATOR_SYMBOLIC;
 }
 
-/* Charges the outputs to BUDGET if they can be held. */
-static bool afford_outputs(const Call *call, bool symbolic, int64_t *budget) {
-    int64_t total = 0, most = symbolic ? MAX_SYMBOLIC_ELEMENTS : MAX_FOLDED_ELEMENTS;
+/* Charges the outputs to the budgets if they can be held. Arithmetic on sizes is always done. */
+static bool afford_outputs(const Call *call, bool symbolic, Folding *folding) {
+    int64_t total = 0, bytes = 0, most = symbolic ? MAX_SYMBOLIC_ELEMENTS : MAX_FOLDED_ELEMENTS;
     for (const Tensor *out = call->out; out < call->out + call->node->output_count; out++) {
         if (!tensor_is_sized(out) || !element_size(out->type) || tensor_count(out) > most)
             return false;
         total += tensor_count(out);
+        bytes += tensor_count(out) * element_size(out->type);
     }
-    if (total > *budget && !symbolic)
+    if (total > MAX_SYMBOLIC_ELEMENTS && (total > folding->budget || bytes > folding->bytes) && !symbolic)
         return false;
-    *budget -= total;
+    folding->budget -= total;
+    folding->bytes -= bytes;
     return true;
 }
 
@@ -108,7 +111,7 @@ static bool evaluate(Call *call, Folding *folding) {
     bool weights =
         !folding->weights && node_is(call->node, "DequantizeLinear") && call->out->rank > 1;
     if (!call->definition->evaluate || weights || !has_operands(call, &symbolic) ||
-        !afford_outputs(call, symbolic, &folding->budget))
+        !afford_outputs(call, symbolic, folding))
         return true;
     for (int slot = 0; ok && slot < count; slot++) {
         call->out[slot].symbolic = symbolic;
@@ -187,11 +190,23 @@ static bool infer_node(Graph *graph, NodeId id, Folding *folding, Error *error) 
     return ok || fail_within(error, "node '%s' (%s)", node->name, node->type);
 }
 
+static int64_t constant_bytes(const Graph *graph) {
+    int64_t bytes = 0;
+    for (ValueId id = 0; id < graph->value_count; id++)
+        if (graph->values[id].tensor.content)
+            bytes += (int64_t)graph->values[id].tensor.content->size;
+    return bytes;
+}
+
 static bool sweep(Graph *graph, bool weights, Error *error) {
-    Folding folding = {FOLDING_BUDGET, weights};
+    if (!graph->weight_bytes)
+        graph->weight_bytes = max_int(constant_bytes(graph), 1);
+    int64_t allowed = FOLDING_MAX_BYTES + FOLDING_WEIGHT_FACTOR * graph->weight_bytes;
+    Folding folding = {FOLDING_BUDGET, allowed - graph->folded_bytes, weights};
     for (int i = 0; i < graph->order_count; i++)
         if (!infer_node(graph, graph->order[i], &folding, error))
             return false;
+    graph->folded_bytes = allowed - folding.bytes;
     return graph_sort(graph, error);
 }
 

@@ -4,6 +4,9 @@
 #include "tuner/graph/graph.h"
 #include "tuner/workload.h"
 
+/* Folding makes at most this much in one graph, and so many times its own weights' bytes more. */
+enum { FOLDING_MAX_BYTES = 256 << 20, FOLDING_WEIGHT_FACTOR = 16 };
+
 /* Puts the sizes of OPTIONS, which may be NULL, in place of symbols in the declared shapes. */
 bool pass_bind(Graph *graph, const ShapeOptions *options, Error *error);
 

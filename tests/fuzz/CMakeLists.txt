@@ -1,0 +1,22 @@
+# Every fuzz_NAME.c is a program, fuzz_NAME. With NPUTUNE_FUZZ, as scripts/fuzz.sh sets it, libFuzzer
+# drives it; otherwise it is a test that runs the target's seeds and a few mutations of them.
+file(GLOB shared CONFIGURE_DEPENDS *.c)
+set(targets ${shared})
+list(FILTER targets INCLUDE REGEX "/fuzz_[^/]*\\.c$")
+list(FILTER shared EXCLUDE REGEX "/(fuzz_[^/]*|replay)\\.c$")
+if(NOT NPUTUNE_FUZZ)
+  list(APPEND shared replay.c)
+endif()
+add_library(fuzzing STATIC ${shared})
+target_link_libraries(fuzzing PUBLIC tuner_helpers)
+
+foreach(source ${targets})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE fuzzing)
+  if(NPUTUNE_FUZZ)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_test(NAME ${name} COMMAND ${name})
+  endif()
+endforeach()
