@@ -10,7 +10,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "hw/fields.h"
+#include "hw/json_parse.h"
 #include "hw/program.h"
 
 typedef struct {
@@ -120,17 +122,22 @@ static bool receive_prefix(Channel *channel, Prefix *prefix, Error *error) {
     return receive_bytes(channel, bytes + magic, sizeof *prefix - magic, false, error);
 }
 
+/* The text grows as it arrives, so that a size which is only claimed costs nothing. */
 static cJSON *receive_header(Channel *channel, size_t size, Error *error) {
-    char *text = malloc(size + 1);
-    cJSON *header = NULL;
-    if (!text)
-        error_set(error, ERROR_FAILURE, "sent a header for which there is no memory");
-    else if (receive_bytes(channel, text, size, false, error)) {
-        header = cJSON_ParseWithLength(text, size);
-        if (!header)
-            error_set(error, ERROR_FAILURE, "sent a header that is not JSON");
+    Text text = {0};
+    char piece[1 << 14];
+    bool ok = true;
+    while (ok && text.length < size) {
+        size_t length = size - text.length < sizeof piece ? size - text.length : sizeof piece;
+        ok = receive_bytes(channel, piece, length, false, error);
+        text_append(&text, piece, ok ? length : 0);
     }
-    free(text);
+    ok = ok && (json_check_limits(text_string(&text), error) ||
+                fail_within(error, "sent a header that is refused"));
+    cJSON *header = ok ? cJSON_Parse(text_string(&text)) : NULL;
+    if (ok && !header)
+        error_set(error, ERROR_FAILURE, "sent a header that is not JSON");
+    text_free(&text);
     return header;
 }
 
@@ -139,10 +146,11 @@ cJSON *frame_receive(Channel *channel, size_t *payload_size, Error *error) {
     if (!receive_prefix(channel, &prefix, error))
         return NULL;
     size_t header = le32toh(prefix.header_size), payload = le64toh(prefix.payload_size);
-    if (header > FRAME_MAX_HEADER_BYTES || payload > (payload_size ? BUFFER_MAX_BYTES : 0)) {
-        error_set(error, ERROR_FAILURE,
-                  "sent a frame over the size limit (header %zu bytes, payload %zu)", header,
-                  payload);
+    size_t most = payload_size ? BUFFER_MAX_BYTES : 0;
+    if (header > FRAME_MAX_HEADER_BYTES || payload > most) {
+        error_set(error, ERROR_INPUT,
+                  "sent a frame over the size limit (header %zu bytes of at most %d, payload %zu of at most %zu)",
+                  header, FRAME_MAX_HEADER_BYTES, payload, most);
         return NULL;
     }
     if (payload_size)

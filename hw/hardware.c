@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/memory.h"
+#include "hw/json_parse.h"
 #include "base/text.h"
 #include "hw/dma/fields.h"
 #include "hw/names.h"
@@ -261,15 +262,8 @@ cJSON *hardware_to_json(const Hardware *hardware) {
 }
 
 static bool parse(const char *name, const char *text, Hardware *hardware, Error *error) {
-    const char *end = text;
-    cJSON *json = cJSON_ParseWithOpts(text, &end, true);
-    if (!json) {
-        int line = 1;
-        for (const char *at = text; at < end; at++)
-            line += *at == '\n';
-        return fail_input(error, "%s: line %d: not valid JSON in UTF-8", name, line);
-    }
-    bool ok = hardware_from_json(json, hardware, error) || fail_within(error, "%s", name);
+    cJSON *json = json_parse(text, error);
+    bool ok = (json && hardware_from_json(json, hardware, error)) || fail_within(error, "%s", name);
     cJSON_Delete(json);
     return ok;
 }

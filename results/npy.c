@@ -2,8 +2,10 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/numbers.h"
@@ -62,7 +64,7 @@ static bool read_shape(const char *text, NpyArray *array, Layout *layout, Error 
         if (!isdigit((unsigned char)*text))
             return fail_input(error, "its header's 'shape' is not a list of sizes");
         if (array->rank == NPY_MAX_RANK)
-            return fail_input(error, "it has more than %d dimensions", NPY_MAX_RANK);
+            return fail_input(error, "it has more than %d dimensions, the limit", NPY_MAX_RANK);
         if ((size_t)size > NPY_MAX_BYTES ||
             layout->count * (size_t)size > NPY_MAX_BYTES / (size_t)array->element_bytes)
             return fail_input(error, "its shape is past the limit of 2 GiB");
@@ -119,23 +121,44 @@ static bool find_header(const unsigned char *file, size_t size, size_t *start, s
     for (size_t i = *start; i > MAGIC_BYTES + 2; i--)
         length = length << 8 | file[i - 1];
     *end = *start + length;
-    return (length > 0 && length <= MAX_HEADER_BYTES && *end <= size) ||
-           fail_input(error, "its header is cut short, or longer than 64 KiB");
+    if (length > MAX_HEADER_BYTES)
+        return fail_input(error, "its header is longer than the limit of 64 KiB");
+    return (length > 0 && *end <= size) || fail_input(error, "its header is cut short");
+}
+
+/* FILE holds the first HELD of the file's SIZE bytes. Gives the END of the header. */
+static bool check(char *file, size_t held, size_t size, NpyArray *array, Layout *layout,
+                  size_t *end, Error *error) {
+    size_t start;
+    if (!find_header((unsigned char *)file, held, &start, end, error))
+        return false;
+    file[*end - 1] = '\0';
+    if (!read_header(file + start, array, layout, error))
+        return false;
+    size_t bytes = layout->count * (size_t)array->element_bytes;
+    return size - *end == bytes ||
+           fail_input(error, "its shape needs %zu bytes of data, but it has %zu", bytes, size - *end);
+}
+
+/* Judges a large file by its header, before memory is spent on the rest. */
+static bool check_if_large(const char *path, Error *error) {
+    struct stat status;
+    char head[2 * MAX_HEADER_BYTES];
+    bool large = stat(path, &status) == 0 && status.st_size > (off_t)sizeof head;
+    FILE *file = large ? fopen(path, "re") : NULL;
+    if (!file)
+        return true;
+    size_t held = fread(head, 1, sizeof head, file), end;
+    fclose(file);
+    return check(head, held, (size_t)status.st_size, &(NpyArray){0}, &(Layout){0}, &end, error);
 }
 
 static bool parse(char *file, size_t size, NpyArray *array, Error *error) {
-    size_t start, end;
+    size_t end;
     Layout layout = {0};
-    if (!find_header((unsigned char *)file, size, &start, &end, error))
+    if (!check(file, size, size, array, &layout, &end, error))
         return false;
-    file[end - 1] = '\0';
-    if (!read_header(file + start, array, &layout, error))
-        return false;
-    size_t bytes = layout.count * (size_t)array->element_bytes;
-    if (size - end != bytes)
-        return fail_input(error, "its shape needs %zu bytes of data, but it has %zu", bytes,
-                          size - end);
-    array->content = blob_copy(file + end, bytes, error);
+    array->content = blob_copy(file + end, size - end, error);
     if (array->content && (layout.big_endian || layout.fortran_order))
         rearrange(file + end, &layout, array);
     return array->content != NULL;
@@ -143,6 +166,8 @@ static bool parse(char *file, size_t size, NpyArray *array, Error *error) {
 
 bool npy_read(const char *path, NpyArray *array, Error *error) {
     *array = (NpyArray){0};
+    if (!check_if_large(path, error))
+        return fail_within(error, "%s", path);
     size_t size;
     char *file = file_read(path, NPY_MAX_BYTES + 2 * (size_t)MAX_HEADER_BYTES, &size, error);
     bool ok = file && (parse(file, size, array, error) || fail_within(error, "%s", path));

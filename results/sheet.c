@@ -9,7 +9,7 @@
 #include "base/memory.h"
 #include "results/op_columns.h"
 
-enum { MAX_TITLE_ROWS = 100 };
+enum { MAX_TITLE_ROWS = 100, MAX_CELL_BYTES = 1 << 16 };
 
 typedef struct {
     const SheetFormat *format;
@@ -20,7 +20,7 @@ typedef struct {
     int cell_count;
     int rows_ended;
     int terminator; /* of the last row, or 0 once another has begun */
-    bool too_wide;
+    bool too_wide, too_long; /* a title may be; any other row ends the reading */
 } Reader;
 
 /* Spreadsheets and web pages also pad with the no-break space. */
@@ -41,9 +41,10 @@ static const char *trimmed_copy(Arena *arena, const char *text, size_t size) {
 static void on_cell(void *data, size_t size, void *context) {
     Reader *reader = context;
     reader->terminator = 0;
+    reader->too_long |= size > MAX_CELL_BYTES;
     if (reader->cell_count < reader->format->max_columns)
         reader->cells[reader->cell_count++] = trimmed_copy(reader->arena, data, size);
-    else if (size && reader->record_count)
+    else if (size)
         reader->too_wide = true;
 }
 
@@ -70,9 +71,16 @@ static void on_row(int terminator, void *context) {
             reader->cell_count,
         };
     reader->cell_count = 0;
+    if (!reader->record_count)
+        reader->too_wide = reader->too_long = false;
 }
 
 static bool check_limits(const Reader *reader, Error *error) {
+    if (!reader->record_count)
+        return true;
+    if (reader->too_long)
+        return fail_input(error, "row %d: a cell is longer than the limit of %d bytes",
+                          reader->rows_ended + !reader->terminator, MAX_CELL_BYTES);
     if (reader->too_wide)
         return fail_input(error, "more than the limit of %d columns", reader->format->max_columns);
     if (reader->record_count > reader->format->max_rows + 1)

@@ -6,10 +6,14 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "hw/json_parse.h"
 #include "results/database.h"
 #include "results/json.h"
 #include "results/op_columns.h"
 #include "results/table.h"
+
+/* More than TABLE_MAX_BYTES can hold of valid ones. */
+enum { TABLE_MAX_ENTRIES = 500000 };
 
 static const struct {
     const char *name;
@@ -161,9 +165,14 @@ static bool read_times(const cJSON *json, TableEntry *entry, Error *error) {
     return true;
 }
 
+/* Without a copy of the tree, which may be most of a large file. */
+static const char *object_text(const cJSON *json, Arena *arena) {
+    return json_take_text(cJSON_IsObject(json) ? cJSON_CreateObjectReference(json->child) : NULL, arena);
+}
+
 static bool read_entry(const cJSON *json, Arena *arena, TableEntry *entry, Error *error) {
     entry->key = arena_strdup(arena, text_field(json, "key"));
-    entry->config = json_take_text(cJSON_Duplicate(field(json, "config"), true), arena);
+    entry->config = object_text(field(json, "config"), arena);
     return require(*entry->key, "key", error) &&
            (op_from_json(field(json, "op"), &entry->op, error) || fail_within(error, "op")) &&
            require(json_to_names(field(json, "names"), arena, &entry->names, &entry->name_count),
@@ -188,13 +197,16 @@ static bool read_table(const cJSON *json, Table *table, Error *error) {
     const cJSON *entries = field(json, "entries");
     if (!require(cJSON_IsArray(entries), "entries", error))
         return false;
-    table->entries = arena_alloc(&table->arena, cJSON_GetArraySize(entries) * sizeof(TableEntry));
+    int count = cJSON_GetArraySize(entries);
+    if (count > TABLE_MAX_ENTRIES)
+        return fail_input(error, "more than the limit of %d entries", TABLE_MAX_ENTRIES);
+    table->entries = arena_alloc(&table->arena, count * sizeof(TableEntry));
     for (const cJSON *entry = entries->child; entry; entry = entry->next)
         if (!read_entry(entry, &table->arena, &table->entries[table->entry_count++], error))
             return fail_within(error, "entry %d", table->entry_count);
     const cJSON *plan = field(json, "plan");
     if (plan)
-        table->plan = json_take_text(cJSON_Duplicate(plan, true), &table->arena);
+        table->plan = object_text(plan, &table->arena);
     return !plan || require(cJSON_IsArray(field(plan, "steps")), "plan", error);
 }
 
@@ -203,13 +215,8 @@ bool table_read(const char *path, Table *table, Error *error) {
     char *text = file_read(path, TABLE_MAX_BYTES, NULL, error);
     if (!text)
         return false;
-    const char *end = text;
-    cJSON *json = cJSON_ParseWithOpts(text, &end, true);
-    int line = 1;
-    for (const char *at = text; !json && at < end; at++)
-        line += *at == '\n';
-    bool ok = json ? read_table(json, table, error)
-                   : fail_input(error, "line %d: cut short, or not JSON", line);
+    cJSON *json = json_parse(text, error);
+    bool ok = json && read_table(json, table, error);
     cJSON_Delete(json);
     free(text);
     return ok || fail_within(error, "%s", path);

@@ -227,9 +227,17 @@ static ValueId declare(Graph *graph, const Onnx__ValueInfoProto *info) {
     return id;
 }
 
-static void read_interface(Graph *graph, const Onnx__GraphProto *proto) {
+static size_t declared_rank(const Onnx__TypeProto *type) {
+    bool shaped = type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE && type->tensor_type->shape;
+    return shaped ? type->tensor_type->shape->n_dim : 0;
+}
+
+static bool read_interface(Graph *graph, const Onnx__GraphProto *proto, Error *error) {
     for (size_t i = 0; i < proto->n_input; i++) {
         ValueId id = declare(graph, proto->input[i]);
+        if (declared_rank(proto->input[i]->type) > MAX_RANK)
+            return fail_input(error, "input '%s': its rank is above the limit of %d",
+                              graph->values[id].name, MAX_RANK);
         /* Older files list their weights among the inputs. */
         if (!graph->values[id].is_constant && !graph->values[id].is_input) {
             graph->values[id].is_input = true;
@@ -243,15 +251,15 @@ static void read_interface(Graph *graph, const Onnx__GraphProto *proto) {
     }
     for (size_t i = 0; i < proto->n_value_info; i++)
         declare(graph, proto->value_info[i]);
+    return true;
 }
 
 static bool read_graph(Importer *importer, const Onnx__GraphProto *proto) {
     Graph *graph = importer->graph;
-    if (proto->n_node > ONNX_MAX_NODES)
-        return fail_input(importer->error, "more than the limit of %d nodes", ONNX_MAX_NODES);
-    if (!read_initializers(importer, proto))
+    if (!onnx_check_external_total(proto, importer->error) || !read_initializers(importer, proto))
         return false;
-    read_interface(graph, proto);
+    if (!read_interface(graph, proto, importer->error))
+        return false;
     for (size_t i = 0; i < proto->n_node; i++)
         if (!read_node(importer, proto->node[i]))
             return false;

@@ -12,6 +12,9 @@ Onnx__ModelProto *onnx_unpack(const char *path, Error *error);
 bool onnx_read_tensor(const Onnx__TensorProto *proto, const char *model_path, Value *value,
                       Error *error);
 
+/* Refuses a graph whose external data is past the limit in all, before any of it is read. */
+bool onnx_check_external_total(const Onnx__GraphProto *proto, Error *error);
+
 /* How many input slots onnx_normalise needs in a node of this type. */
 int onnx_input_room(const char *type);
 

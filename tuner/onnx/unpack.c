@@ -1,11 +1,14 @@
 /* From a file to protobuf-c's messages. That library recurses and allocates for each message, so
- * their depth and number are checked first. */
+ * their depth and number are checked first, with the other limits that need no unpacking. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/file.h"
+#include "tuner/onnx/import.h"
 #include "tuner/onnx/reader.h"
 
 enum { MAX_FILE_BYTES = INT32_MAX, MAX_NESTING = 64, MAX_MESSAGES = 10000000 };
+enum { MAX_NAME_BYTES = 1 << 16 };
 
 static const char damaged[] = "not an ONNX model, or a truncated or damaged one";
 
@@ -38,9 +41,15 @@ static bool read_field(const uint8_t **at, const uint8_t *end, uint64_t *key, ui
     return *size <= (uint64_t)(end - *at);
 }
 
+/* Any text but documentation and the values of metadata. */
+static bool is_name(const ProtobufCFieldDescriptor *field) {
+    return field && field->type == PROTOBUF_C_TYPE_STRING &&
+           strcmp(field->name, "doc_string") != 0 && strcmp(field->name, "value") != 0;
+}
+
 static bool check_structure(const uint8_t *at, size_t size, Error *error) {
     OpenMessage open[MAX_NESTING] = {{&onnx__model_proto__descriptor, at + size}};
-    for (int depth = 0, messages = 0; depth >= 0;) {
+    for (int depth = 0, messages = 0, nodes = 0; depth >= 0;) {
         uint64_t key, length;
         if (at == open[depth].end) {
             depth--;
@@ -50,10 +59,14 @@ static bool check_structure(const uint8_t *at, size_t size, Error *error) {
             return fail_input(error, "%s", damaged);
         const ProtobufCFieldDescriptor *field =
             protobuf_c_message_descriptor_get_field(open[depth].descriptor, (unsigned)(key >> 3));
+        if (length > MAX_NAME_BYTES && is_name(field))
+            return fail_input(error, "a name is longer than the limit of %d bytes", MAX_NAME_BYTES);
         if (!field || field->type != PROTOBUF_C_TYPE_MESSAGE)
             at += length;
         else if (++messages > MAX_MESSAGES)
             return fail_input(error, "more than the limit of %d messages", MAX_MESSAGES);
+        else if (field->descriptor == &onnx__node_proto__descriptor && ++nodes > ONNX_MAX_NODES)
+            return fail_input(error, "more than the limit of %d nodes", ONNX_MAX_NODES);
         else if (++depth == MAX_NESTING)
             return fail_input(error, "nested deeper than the limit of %d", MAX_NESTING);
         else

@@ -10,6 +10,8 @@
 #include "base/memory.h"
 #include "tuner/onnx/reader.h"
 
+enum { MAX_EXTERNAL_GIB = 16 };
+
 static const char *external_entry(const Onnx__TensorProto *proto, const char *key) {
     for (size_t i = 0; i < proto->n_external_data; i++)
         if (strcmp(onnx_string(proto->external_data[i]->key), key) == 0)
@@ -116,6 +118,33 @@ static bool read_tensor(const Onnx__TensorProto *proto, const char *model_path, 
     return proto->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL
                ? read_external(proto, model_path, size, tensor, error)
                : read_inline(proto, tensor, error);
+}
+
+/* A tensor that is itself too large counts for nothing, since its own error says more. */
+static double external_bytes(const Onnx__TensorProto *proto) {
+    if (!proto || proto->data_location != ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL)
+        return 0;
+    double bytes = element_size(element_type(proto->data_type));
+    for (size_t axis = 0; axis < proto->n_dims; axis++)
+        bytes *= (double)proto->dims[axis];
+    return bytes > 0 && bytes <= (double)MAX_TENSOR_BYTES ? bytes : 0;
+}
+
+static double graph_external_bytes(const Onnx__GraphProto *proto) {
+    double bytes = 0;
+    for (size_t i = 0; i < proto->n_initializer; i++)
+        bytes += external_bytes(proto->initializer[i]);
+    for (size_t i = 0; i < proto->n_node; i++)
+        for (size_t j = 0; j < proto->node[i]->n_attribute; j++) {
+            const Onnx__AttributeProto *attribute = proto->node[i]->attribute[j];
+            bytes += external_bytes(attribute->t) + (attribute->g ? graph_external_bytes(attribute->g) : 0);
+        }
+    return bytes;
+}
+
+bool onnx_check_external_total(const Onnx__GraphProto *proto, Error *error) {
+    return graph_external_bytes(proto) <= MAX_EXTERNAL_GIB * 0x1p30 ||
+           fail_input(error, "its external data is larger than the limit of %d GiB in all", MAX_EXTERNAL_GIB);
 }
 
 bool onnx_read_tensor(const Onnx__TensorProto *proto, const char *model_path, Value *value,
