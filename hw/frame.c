@@ -149,7 +149,8 @@ cJSON *frame_receive(Channel *channel, size_t *payload_size, Error *error) {
     size_t most = payload_size ? BUFFER_MAX_BYTES : 0;
     if (header > FRAME_MAX_HEADER_BYTES || payload > most) {
         error_set(error, ERROR_INPUT,
-                  "sent a frame over the size limit (header %zu bytes of at most %d, payload %zu of at most %zu)",
+                  "sent a frame over the size limit (header %zu bytes of at most %d, payload %zu "
+                  "of at most %zu)",
                   header, FRAME_MAX_HEADER_BYTES, payload, most);
         return NULL;
     }

@@ -10,9 +10,9 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/memory.h"
-#include "hw/json_parse.h"
 #include "base/text.h"
 #include "hw/dma/fields.h"
+#include "hw/json_parse.h"
 #include "hw/names.h"
 #include "hw/rknpu_fields.h"
 

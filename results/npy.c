@@ -137,7 +137,8 @@ static bool check(char *file, size_t held, size_t size, NpyArray *array, Layout 
         return false;
     size_t bytes = layout->count * (size_t)array->element_bytes;
     return size - *end == bytes ||
-           fail_input(error, "its shape needs %zu bytes of data, but it has %zu", bytes, size - *end);
+           fail_input(error, "its shape needs %zu bytes of data, but it has %zu", bytes,
+                      size - *end);
 }
 
 /* Judges a large file by its header, before memory is spent on the rest. */

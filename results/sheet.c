@@ -19,7 +19,7 @@ typedef struct {
     const char **cells; /* of the row being read */
     int cell_count;
     int rows_ended;
-    int terminator; /* of the last row, or 0 once another has begun */
+    int terminator;          /* of the last row, or 0 once another has begun */
     bool too_wide, too_long; /* a title may be; any other row ends the reading */
 } Reader;
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -167,7 +168,8 @@ static bool read_times(const cJSON *json, TableEntry *entry, Error *error) {
 
 /* Without a copy of the tree, which may be most of a large file. */
 static const char *object_text(const cJSON *json, Arena *arena) {
-    return json_take_text(cJSON_IsObject(json) ? cJSON_CreateObjectReference(json->child) : NULL, arena);
+    return json_take_text(cJSON_IsObject(json) ? cJSON_CreateObjectReference(json->child) : NULL,
+                          arena);
 }
 
 static bool read_entry(const cJSON *json, Arena *arena, TableEntry *entry, Error *error) {
@@ -183,6 +185,14 @@ static bool read_entry(const cJSON *json, Arena *arena, TableEntry *entry, Error
            read_int(json, "count", 1, &entry->count, error) &&
            read_int(json, "threads", 1, &entry->threads, error) &&
            read_int(json, "trials", 0, &entry->trials, error) && read_times(json, entry, error);
+}
+
+/* Its readers ignore letter case, so one "steps" must not hide another. */
+static bool is_plan(const cJSON *plan) {
+    int count = 0;
+    for (const cJSON *item = cJSON_IsObject(plan) ? plan->child : NULL; item; item = item->next)
+        count += strcasecmp(item->string, "steps") == 0;
+    return count == 1 && cJSON_IsArray(field(plan, "steps"));
 }
 
 static bool read_table(const cJSON *json, Table *table, Error *error) {
@@ -207,7 +217,7 @@ static bool read_table(const cJSON *json, Table *table, Error *error) {
     const cJSON *plan = field(json, "plan");
     if (plan)
         table->plan = object_text(plan, &table->arena);
-    return !plan || require(cJSON_IsArray(field(plan, "steps")), "plan", error);
+    return !plan || require(is_plan(plan), "plan", error);
 }
 
 bool table_read(const char *path, Table *table, Error *error) {

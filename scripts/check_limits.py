@@ -91,7 +91,8 @@ def model_cases() -> Iterator[Case]:
         ("weight", weight("w", [GIB // 2 + 1]), "limit of 2 GiB"),
         ("input", graph_input(GIB // 2 + 1) + RELU, "limit of 2 GiB"),
         ("vast-input", graph_input(1 << 40, 1 << 40) + RELU, "limit of 2 GiB"),
-        ("folded", filled(1 << 40), "limit of 2 GiB"),
+        ("output", filled(1 << 40), "limit of 2 GiB"),
+        ("folded", filled((1 << 24) + 1), "limits are 16777216 elements"),
         ("external", external("w", GIB // 2 + 1), "limit of 2 GiB"),
         ("all-external", b"".join(external(f"w{i}", GIB // 4) for i in range(17)), "16 GiB"),
         ("claimed-weight", weight("w", [GIB // 2]), "holds 0 elements"),
@@ -182,7 +183,8 @@ def check(program: Path, case: Case) -> bool:
         timeout=60,
     )
     seconds = time.monotonic() - start
-    message = done.stderr.strip().rpartition("\n")[2]
+    lines = done.stderr.splitlines() or [""]
+    message = next((line for line in lines if case.words in line), lines[-1])
     good = done.returncode == 2 and seconds < 1 and case.name in message and case.words in message
     verdict = "ok" if good else f"FAILED {case.name}, status {done.returncode}:"
     print(f"{seconds:5.2f} s  {verdict}  {message[:200]}", flush=True)
@@ -201,6 +203,8 @@ def main() -> None:
         write("relu.onnx", model(graph_input(1) + RELU))
         write("good.csv", b"op,dtype,m,k,n\nmatmul,fp32,8,8,8\n")
         write("weights.bin", b"", GIB)
+        # The first run on a machine probes its CPU, which is no part of a refusal.
+        subprocess.run([program, "predict", "good.csv"], capture_output=True, check=True)
         passed = sum(check(program, case) for case in cases)
     print(f"{passed} of {len(cases)} inputs were refused as they should be")
     sys.exit(passed < len(cases))

@@ -24,6 +24,7 @@ static bool run(const uint8_t *data, size_t size, Error *error) {
     return true;
 }
 
-static const char *const words[] = {"cpu", "rknpu", "dma-npu", "x86_64", "avx2", "rocket", "\\u00e9", NULL};
+static const char *const words[] = {"cpu",  "rknpu",  "dma-npu", "x86_64",
+                                    "avx2", "rocket", "\\u00e9", NULL};
 
 const FuzzTarget fuzz_target = {make_seeds, run, mutate_json, words};

@@ -74,7 +74,8 @@ static bool run(const uint8_t *data, size_t size, Error *error) {
         core_use_generic_loops(rig.core);
     /* A task may write to any buffer, and must not change what the next input finds. */
     for (RigBuffer buffer = RIG_INPUT; buffer < RIG_COMMANDS; buffer++)
-        rig.buffers[buffer] = memcpy(xrealloc(NULL, BUFFER_BYTES), rig.buffers[buffer], BUFFER_BYTES);
+        rig.buffers[buffer] =
+            memcpy(xrealloc(NULL, BUFFER_BYTES), rig.buffers[buffer], BUFFER_BYTES);
     rig_fill(&rig, RIG_COMMANDS, data + sizeof start, size - sizeof start);
     CoreTask tasks[MAX_TASKS];
     bool done = rig_run(&rig, start.words, 1 + start.more_tasks % MAX_TASKS, tasks) == CORE_DONE;

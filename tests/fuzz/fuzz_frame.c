@@ -31,10 +31,12 @@ static void seed(const char *type, const char *key, cJSON *value, const Blob *pa
 
 static void seed_programs(Blob *blob) {
     Program program = {0};
-    int words = program_add_npu_buffer(&program, "words", BUFFER_CONSTANT, SPACE_NPU, BLOB_BYTES, blob);
+    int words =
+        program_add_npu_buffer(&program, "words", BUFFER_CONSTANT, SPACE_NPU, BLOB_BYTES, blob);
     int x = program_add_npu_buffer(&program, "x", BUFFER_INPUT, SPACE_NPU, BLOB_BYTES, blob);
     int y = program_add_npu_buffer(&program, "y", BUFFER_OUTPUT, SPACE_NPU, BLOB_BYTES, NULL);
-    int call = program_add_call(&program, "call",
+    int call = program_add_call(
+        &program, "call",
         &(CpuCall){program_add_module(&program, blob), "kernel", &(BufferRef){x}, 1, .parts = 2});
     int job = program_add_job(&program, "job", 1,
                               &(NpuJob){words, &(JobTask){0, 4}, 1, &(Relocation){1, {y}}, 1});
@@ -53,10 +55,12 @@ static void make_seeds(void) {
     seed_programs(known_blobs()->items[0]);
     seed("blob", "note", cJSON_CreateNull(), known_blobs()->items[0]);
     seed("description", "hardware", hardware_to_json(&hardware), NULL);
-    seed("description", "platform", fields_write(platform_fields, &(Platform){0}, cJSON_CreateObject()), NULL);
+    seed("description", "platform",
+         fields_write(platform_fields, &(Platform){0}, cJSON_CreateObject()), NULL);
     seed("timings", "timing", timing_to_json(&timing), NULL);
     seed("time", "options", timing_options_to_json(&(TimingOptions){.deadline_s = 1}), NULL);
-    seed("run", "run", fields_write(run_option_fields, &(RunOptions){.repeat = 1}, cJSON_CreateObject()), NULL);
+    seed("run", "run",
+         fields_write(run_option_fields, &(RunOptions){.repeat = 1}, cJSON_CreateObject()), NULL);
 }
 
 static void check_round_trip(const Program *program) {
@@ -70,8 +74,9 @@ static void check_round_trip(const Program *program) {
 
 static bool read_program(const cJSON *json, bool is_candidate, Error *error) {
     Program program = {0};
-    bool ok = is_candidate ? candidate_from_json(json, known_blobs(), &program, &(Candidate){0}, error)
-                           : program_from_json(json, known_blobs(), &program, error);
+    bool ok = is_candidate
+                  ? candidate_from_json(json, known_blobs(), &program, &(Candidate){0}, error)
+                  : program_from_json(json, known_blobs(), &program, error);
     if (ok)
         check_round_trip(&program);
     program_free(&program);
@@ -121,7 +126,8 @@ static bool run(const uint8_t *data, size_t size, Error *error) {
 static size_t mutate(uint8_t *data, size_t size, size_t room, Random *random) {
     if (size <= PREFIX_BYTES || room <= PREFIX_BYTES)
         return 0;
-    uint32_t header = mutate_json(data + PREFIX_BYTES, size - PREFIX_BYTES, room - PREFIX_BYTES, random);
+    uint32_t header =
+        mutate_json(data + PREFIX_BYTES, size - PREFIX_BYTES, room - PREFIX_BYTES, random);
     if (header)
         memcpy(data + strlen("NPUT"), &header, sizeof header);
     return header ? PREFIX_BYTES + header : 0;

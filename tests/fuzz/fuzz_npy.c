@@ -8,7 +8,8 @@ static void seed(int version, const char *type, const char *order, const char *s
     Text file = {0};
     text_printf(&file, "\x93NUMPY%c%c%c", version, 0, 80);
     text_append(&file, "\0\0\0", version == 1 ? 1 : 3);
-    char *header = xprintf("{'descr': '%s', 'fortran_order': %s, 'shape': (%s), }", type, order, shape);
+    char *header =
+        xprintf("{'descr': '%s', 'fortran_order': %s, 'shape': (%s), }", type, order, shape);
     text_printf(&file, "%-79s\n%*s", header, bytes, "");
     fuzz_seed(file.data, file.length);
     free(header);
@@ -34,6 +35,7 @@ static bool run(const uint8_t *data, size_t size, Error *error) {
     return true;
 }
 
-static const char *const words[] = {"'descr'", "'shape'", "'fortran_order'", "True", "False", "1, ", NULL};
+static const char *const words[] = {"'descr'", "'shape'", "'fortran_order'", "True", "False",
+                                    "1, ",     NULL};
 
 const FuzzTarget fuzz_target = {make_seeds, run, NULL, words};

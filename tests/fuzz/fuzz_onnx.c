@@ -24,7 +24,8 @@ static void seed_model(const Onnx__ModelProto *model) {
 static void *read_message(char *path, const ProtobufCMessageDescriptor *descriptor) {
     size_t size;
     char *bytes = file_read(path, MAX_SEED_BYTES, &size, &(Error){0});
-    void *message = bytes ? protobuf_c_message_unpack(descriptor, NULL, size, (uint8_t *)bytes) : NULL;
+    void *message =
+        bytes ? protobuf_c_message_unpack(descriptor, NULL, size, (uint8_t *)bytes) : NULL;
     free(bytes);
     free(path);
     return message;
@@ -51,7 +52,8 @@ static void seed_with_constants(const char *folder, const Onnx__ModelProto *mode
 }
 
 static void seed_node_test(const char *folder) {
-    Onnx__ModelProto *model = read_message(xprintf("%s/model.onnx", folder), &onnx__model_proto__descriptor);
+    Onnx__ModelProto *model =
+        read_message(xprintf("%s/model.onnx", folder), &onnx__model_proto__descriptor);
     if (!model)
         return;
     seed_model(model);
@@ -77,22 +79,33 @@ static void seed_network(const char *const nodes[][4], int count) {
 }
 
 static const char *const float_network[][4] = {
-    {"Pad", "x,pads", "p", ""}, {"Conv", "p,w,b", "c", "strides=1,1 group=1"},
-    {"BatchNormalization", "c,b,b,b,b", "n", ""}, {"Relu", "n", "r", ""},
-    {"MaxPool", "r", "o", "kernel_shape=3,3"}, {"Add", "o,x", "a", ""},
-    {"Concat", "a,x", "k", "axis=1"}, {"GlobalAveragePool", "k", "g", ""},
-    {"Flatten", "g", "f", ""}, {"Gemm", "f,m,b", "y", "transB=0"},
+    {"Pad", "x,pads", "p", ""},
+    {"Conv", "p,w,b", "c", "strides=1,1 group=1"},
+    {"BatchNormalization", "c,b,b,b,b", "n", ""},
+    {"Relu", "n", "r", ""},
+    {"MaxPool", "r", "o", "kernel_shape=3,3"},
+    {"Add", "o,x", "a", ""},
+    {"Concat", "a,x", "k", "axis=1"},
+    {"GlobalAveragePool", "k", "g", ""},
+    {"Flatten", "g", "f", ""},
+    {"Gemm", "f,m,b", "y", "transB=0"},
 };
 static const char *const sequence_network[][4] = {
-    {"Shape", "x", "d", ""}, {"Transpose", "x", "t", "perm=0,2,1,3"}, {"Reshape", "t,d", "r", ""},
-    {"MatMul", "r,m", "p", ""}, {"Mul", "p,s", "u", ""}, {"Softmax", "u", "y", "axis=-1"},
+    {"Shape", "x", "d", ""},     {"Transpose", "x", "t", "perm=0,2,1,3"},
+    {"Reshape", "t,d", "r", ""}, {"MatMul", "r,m", "p", ""},
+    {"Mul", "p,s", "u", ""},     {"Softmax", "u", "y", "axis=-1"},
 };
 static const char *const int8_network[][4] = {
-    {"QuantizeLinear", "x,s,z", "q", ""}, {"DequantizeLinear", "q,s,z", "d", ""},
-    {"DequantizeLinear", "wq,s,z", "v", "axis=0"}, {"Conv", "d,v,b", "c", ""},
-    {"QuantizeLinear", "c,s,z", "e", ""}, {"DequantizeLinear", "e,s,z", "f", ""},
-    {"Sigmoid", "f", "g", ""}, {"QuantizeLinear", "g,s,z", "h", ""},
-    {"QLinearConv", "h,s,z,wq,s,z,s,z", "i", ""}, {"DequantizeLinear", "i,s,z", "y", ""},
+    {"QuantizeLinear", "x,s,z", "q", ""},
+    {"DequantizeLinear", "q,s,z", "d", ""},
+    {"DequantizeLinear", "wq,s,z", "v", "axis=0"},
+    {"Conv", "d,v,b", "c", ""},
+    {"QuantizeLinear", "c,s,z", "e", ""},
+    {"DequantizeLinear", "e,s,z", "f", ""},
+    {"Sigmoid", "f", "g", ""},
+    {"QuantizeLinear", "g,s,z", "h", ""},
+    {"QLinearConv", "h,s,z,wq,s,z,s,z", "i", ""},
+    {"DequantizeLinear", "i,s,z", "y", ""},
 };
 
 static void make_seeds(void) {

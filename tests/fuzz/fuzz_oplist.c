@@ -35,7 +35,8 @@ static void check_round_trip(const Op *op) {
     fuzz_require(op_from_json(json, &again, &(Error){0}), "an operator's JSON can be read");
     op_describe(op, &before);
     op_describe(&again, &after);
-    fuzz_require(strcmp(before.data, after.data) == 0 && op_macs(op) > 0, "it is the same operator");
+    fuzz_require(strcmp(before.data, after.data) == 0 && op_macs(op) > 0,
+                 "it is the same operator");
     cJSON_Delete(json);
     text_free(&before);
     text_free(&after);
@@ -52,8 +53,8 @@ static bool run(const uint8_t *data, size_t size, Error *error) {
     return ok;
 }
 
-static const char *const words[] = {"conv2d", "matmul", "int8", "fp16", "relu6", "silu", "true",
-                                    ",count", ",pad", ",stride", ",dilation", ",groups", "65536",
-                                    "\u00A0", "\"\"", "\r\n", NULL};
+static const char *const words[] = {"conv2d", "matmul", "int8", "fp16",    "relu6",     "silu",
+                                    "true",   ",count", ",pad", ",stride", ",dilation", ",groups",
+                                    "65536",  "\u00A0", "\"\"", "\r\n",    NULL};
 
 const FuzzTarget fuzz_target = {make_seeds, run, NULL, words};

@@ -11,10 +11,17 @@ static void seed(const char *hardware, const char *path, Source source, const ch
     Table table = {.entry_count = 1, .plan = plan};
     fuzz_require(hardware_load(hardware, &table.hardware, &(Error){0}), hardware);
     fuzz_require(oplist_read(path, &list, &(Error){0}), path);
-    table.entries = &(TableEntry){.key = "key", .op = list.rows[0].op, .names = names,
-                                  .name_count = 2, .count = 1, .target = table.hardware.target,
-                                  .threads = 1, .config = "{\"rows\":4,\"order\":\"mn\"}",
-                                  .source = source, .time_us = 1.5, .default_us = NAN};
+    table.entries = &(TableEntry){.key = "key",
+                                  .op = list.rows[0].op,
+                                  .names = names,
+                                  .name_count = 2,
+                                  .count = 1,
+                                  .target = table.hardware.target,
+                                  .threads = 1,
+                                  .config = "{\"rows\":4,\"order\":\"mn\"}",
+                                  .source = source,
+                                  .time_us = 1.5,
+                                  .default_us = NAN};
     Text text = {0};
     table_format_json(&table, &text);
     fuzz_seed_text(text_string(&text));

@@ -84,7 +84,8 @@ int64_t fuzz_edge_number(Random *random) {
     int kind = random_between(random, 0, 7);
     if (kind < 5)
         return random_between(random, -2, 9);
-    uint64_t near_power = ((uint64_t)1 << random_between(random, 0, 63)) - random_between(random, 0, 1);
+    uint64_t near_power =
+        ((uint64_t)1 << random_between(random, 0, 63)) - random_between(random, 0, 1);
     return (int64_t)(kind == 5 ? -near_power : near_power);
 }
 

@@ -51,8 +51,9 @@ static void choose(ProtobufCMessage *message, Choice *choice, Random *random) {
             void *value = values + j * value_size(field);
             if ((!choice->only || choice->only == field) &&
                 random_between(random, 0, choice->seen++) == 0)
-                choice->place = (Place){field, member, value,
-                                        repeated ? (size_t *)(base + field->quantifier_offset) : NULL};
+                choice->place =
+                    (Place){field, member, value,
+                            repeated ? (size_t *)(base + field->quantifier_offset) : NULL};
             if (field->type == PROTOBUF_C_TYPE_MESSAGE)
                 choose(*(ProtobufCMessage **)value, choice, random);
         }

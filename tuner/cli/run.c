@@ -81,7 +81,9 @@ static bool read_inputs(Running *job, Error *error) {
 
 /* The files' shapes are bound as --shape would bind them, and so get the same checks. */
 static bool load_model(Running *job, Graph *graph, Error *error) {
-    ShapeOptions options = job->planning.options.shapes;
+    ShapeOptions options;
+    options.shapes = option_list(job->arguments, "shape", &options.shape_count);
+    options.dims = option_list(job->arguments, "dim", &options.dim_count);
     const char **shapes =
         arena_alloc(&job->arena, (size_t)(options.shape_count + job->given_count) * sizeof *shapes);
     for (int i = 0; i < options.shape_count; i++)
@@ -91,7 +93,7 @@ static bool load_model(Running *job, Graph *graph, Error *error) {
             shapes[options.shape_count++] = job->given[i].shape;
     options.shapes = shapes;
     if (model_load(job->model, &options, graph, error))
-        return true;
+        return pass_require_small_interface(graph, error) || fail_within(error, "%s", job->model);
     for (int i = 0; i < job->given_count; i++) {
         const GivenInput *input = &job->given[i];
         const char *option =
@@ -161,11 +163,13 @@ static bool check_misses(Running *job, const Graph *graph, const Plan *plan, Err
     return !fatal;
 }
 
-/* The graph, with its own copy of the weights, is gone before the device loads the program. */
+/* A bad model is refused before the device is opened and probed. The graph, with its own copy of
+ * the weights, is gone before the device loads the program. */
 static bool build_network(Running *job, Error *error) {
     Graph graph = {0};
     Plan plan = {0};
-    bool ok = load_model(job, &graph, error);
+    bool ok = load_model(job, &graph, error) &&
+              planning_open(&job->planning, job->arguments, NULL, error);
     int count = graph.input_count;
     Tensor *inputs = arena_alloc(&job->arena, (size_t)count * sizeof *inputs);
     ok = ok && make_inputs(job, &graph, inputs, error) &&
@@ -255,8 +259,8 @@ static bool execute(Running *job, Error *error) {
         return fail_input(error, "--strict needs --table");
     if (!option_int(arguments, "repeat", 1, RUN_MAX_REPEAT, &job->options.repeat, error) ||
         !option_int(arguments, "warm-up", 0, RUN_MAX_REPEAT, &job->options.warm_up, error) ||
-        !read_inputs(job, error) || !planning_open(&job->planning, arguments, NULL, error) ||
-        (folder && !file_make_folder(folder, error)) || !build_network(job, error))
+        !read_inputs(job, error) || (folder && !file_make_folder(folder, error)) ||
+        !build_network(job, error))
         return false;
     Device *device = job->planning.device;
     if (!device->run(device, &job->network.build.program, &job->options, &job->result, error))

@@ -228,7 +228,8 @@ static ValueId declare(Graph *graph, const Onnx__ValueInfoProto *info) {
 }
 
 static size_t declared_rank(const Onnx__TypeProto *type) {
-    bool shaped = type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE && type->tensor_type->shape;
+    bool shaped =
+        type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE && type->tensor_type->shape;
     return shaped ? type->tensor_type->shape->n_dim : 0;
 }
 

@@ -137,14 +137,16 @@ static double graph_external_bytes(const Onnx__GraphProto *proto) {
     for (size_t i = 0; i < proto->n_node; i++)
         for (size_t j = 0; j < proto->node[i]->n_attribute; j++) {
             const Onnx__AttributeProto *attribute = proto->node[i]->attribute[j];
-            bytes += external_bytes(attribute->t) + (attribute->g ? graph_external_bytes(attribute->g) : 0);
+            bytes += external_bytes(attribute->t) +
+                     (attribute->g ? graph_external_bytes(attribute->g) : 0);
         }
     return bytes;
 }
 
 bool onnx_check_external_total(const Onnx__GraphProto *proto, Error *error) {
     return graph_external_bytes(proto) <= MAX_EXTERNAL_GIB * 0x1p30 ||
-           fail_input(error, "its external data is larger than the limit of %d GiB in all", MAX_EXTERNAL_GIB);
+           fail_input(error, "its external data is larger than the limit of %d GiB in all",
+                      MAX_EXTERNAL_GIB);
 }
 
 bool onnx_read_tensor(const Onnx__TensorProto *proto, const char *model_path, Value *value,

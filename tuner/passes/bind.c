@@ -137,3 +137,15 @@ bool pass_require_bound(const Graph *graph, Error *error) {
     text_free(&gaps);
     return ok;
 }
+
+bool pass_require_small_interface(const Graph *graph, Error *error) {
+    for (ValueId id = 0; id < graph->value_count; id++) {
+        const Value *value = &graph->values[id];
+        int size = element_size(value->tensor.type);
+        if ((value->is_input || value->is_output) && size && tensor_is_sized(&value->tensor) &&
+            tensor_count(&value->tensor) > MAX_TENSOR_BYTES / size)
+            return fail_input(error, "'%s' is larger than the limit of 2 GiB for one tensor",
+                              value->name);
+    }
+    return true;
+}

@@ -9,8 +9,7 @@
 
 enum {
     MAX_SYMBOLIC_ELEMENTS = 64,
-    MAX_FOLDED_ELEMENTS = 1 << 24, /* in one result */
-    FOLDING_BUDGET = 1 << 27,      /* elements made in one sweep */
+    FOLDING_BUDGET = 1 << 27, /* elements made in one sweep */
 };
 
 typedef struct {
@@ -67,14 +66,15 @@ static bool has_operands(const Call *call, bool *symbolic) {
 
 /* Charges the outputs to the budgets if they can be held. Arithmetic on sizes is always done. */
 static bool afford_outputs(const Call *call, bool symbolic, Folding *folding) {
-    int64_t total = 0, bytes = 0, most = symbolic ? MAX_SYMBOLIC_ELEMENTS : MAX_FOLDED_ELEMENTS;
+    int64_t total = 0, bytes = 0, most = symbolic ? MAX_SYMBOLIC_ELEMENTS : FOLDING_MAX_ELEMENTS;
     for (const Tensor *out = call->out; out < call->out + call->node->output_count; out++) {
         if (!tensor_is_sized(out) || !element_size(out->type) || tensor_count(out) > most)
             return false;
         total += tensor_count(out);
         bytes += tensor_count(out) * element_size(out->type);
     }
-    if (total > MAX_SYMBOLIC_ELEMENTS && (total > folding->budget || bytes > folding->bytes) && !symbolic)
+    if (total > MAX_SYMBOLIC_ELEMENTS && (total > folding->budget || bytes > folding->bytes) &&
+        !symbolic)
         return false;
     folding->budget -= total;
     folding->bytes -= bytes;

@@ -23,6 +23,21 @@ static void warn_of_unknown(const char *path, const Graph *graph) {
     text_free(&list);
 }
 
+/* These operators exist only as constants, so one that is left cannot run. */
+static void warn_of_unfolded(const char *path, const Graph *graph) {
+    for (int i = 0; i < graph->order_count; i++) {
+        const Node *node = &graph->nodes[graph->order[i]];
+        if ((node_is(node, "ConstantOfShape") || node_is(node, "Range")) &&
+            tensor_is_sized(&graph->values[node->outputs[0]].tensor)) {
+            log_warning("%s: node '%s' (%s) is not folded; the limits are %d elements for one "
+                        "constant and about %d MiB for all",
+                        path, node->name, node->type, FOLDING_MAX_ELEMENTS,
+                        FOLDING_MAX_BYTES >> 20);
+            return;
+        }
+    }
+}
+
 bool model_load(const char *path, const ShapeOptions *options, Graph *graph, Error *error) {
     if (!onnx_import(path, graph, error))
         return false;
@@ -31,6 +46,7 @@ bool model_load(const char *path, const ShapeOptions *options, Graph *graph, Err
         !graph_verify(graph, error))
         return fail_within(error, "%s", path);
     warn_of_unknown(path, graph);
+    warn_of_unfolded(path, graph);
     pass_check_ranges(graph);
     return true;
 }
