@@ -10,9 +10,9 @@ static bool fail_sql(const Store *store, Error *error) {
     if (code == SQLITE_NOTADB || code == SQLITE_CORRUPT)
         return fail_input(error, "%s: damaged, or not a store of trials: %s", store->path,
                           sqlite3_errmsg(store->db));
-    if (code == SQLITE_IOERR || code == SQLITE_CANTOPEN)
-        return fail_work(error, "%s: %s: %s", store->path, sqlite3_errmsg(store->db),
-                         strerror(sqlite3_system_errno(store->db)));
+    if (code == SQLITE_IOERR)
+        return fail_work(error, "%s: %s; the disk may be full, or a quota or size limit reached",
+                         store->path, sqlite3_errmsg(store->db));
     return fail_work(error, "%s: %s", store->path, sqlite3_errmsg(store->db));
 }
 

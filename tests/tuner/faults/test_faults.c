@@ -13,7 +13,7 @@
 #include "tests/tuner/faults/proxy.h"
 #include "tests/tuner/faults/remains.h"
 
-enum { QUICK_CASES = 20, TASKS = 2, TRIALS = 6, MAX_BOARDS = 1, HASH_DIGITS = 16 };
+enum { QUICK_CASES = 20, TASKS = 2, TRIALS = 6, MAX_BOARDS = 3, HASH_DIGITS = 16 };
 
 typedef struct {
     Fault fault;
