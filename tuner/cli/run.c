@@ -207,12 +207,20 @@ static Source step_source(const Running *job, const NetworkStep *step) {
                                                                              : source;
 }
 
+static double steps_ms(const Running *job) {
+    double sum_us = 0;
+    for (int i = 0; i < job->network.step_count; i++)
+        sum_us += network_step_us(&job->network, &job->result, &job->network.steps[i]);
+    return sum_us / 1e3;
+}
+
 static void print_json(const Running *job) {
     const Network *network = &job->network;
     Source source = job->planning.device->source;
     cJSON *json = cJSON_CreateObject();
     cJSON_AddNumberToObject(json, "min_ms", round_for_output(job->result.min_us / 1e3));
     cJSON_AddNumberToObject(json, "median_ms", round_for_output(job->result.median_us / 1e3));
+    cJSON_AddNumberToObject(json, "steps_ms", round_for_output(steps_ms(job)));
     cJSON_AddStringToObject(json, "source", source_name(source));
     if (source == SOURCE_EMULATED)
         cJSON_AddStringToObject(json, "note", emulated_note);
@@ -243,6 +251,7 @@ static void print_text(const Running *job) {
             step_print(step, network_step_us(network, &job->result, step), step_source(job, step));
     for (int i = 0; job->paths && i < network->output_count; i++)
         printf("Output '%s': %s\n", network->outputs[i].name, job->paths[i]);
+    printf("Sum of steps: %.3f ms\n", steps_ms(job));
     printf("Whole model: median %.3f ms, least %.3f ms (%s; runs: %d, threads: %d)\n",
            job->result.median_us / 1e3, job->result.min_us / 1e3, source_name(device->source),
            device->deterministic ? 1 : job->options.repeat, job->planning.options.threads);

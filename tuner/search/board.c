@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "hw/frame.h"
-#include "tuner/search/tuning.h"
+#include "tuner/search/hang.h"
 
 /* The waits double, and add up to two minutes, in which a board can restart. An agent on this
  * machine has nothing like that to wait for. */
@@ -102,6 +102,7 @@ void board_recover(Tuning *tuning, Board *board) {
         board->retries++;
         if (reopen(tuning, board)) {
             log_note("%s is back", board->name);
+            hang_welcome_back(tuning, board);
             return;
         }
     }

@@ -142,8 +142,9 @@ bool hang_screen(Tuning *tuning, const Batch *batch, TimingOptions options, Timi
     return true;
 }
 
-/* Gives back the state that MARK's candidate had. One with no time is wanted only by BATCH. */
-static void acquit(const Batch *batch, StoredTrial mark) {
+/* Gives back the state that MARK's candidate had. False for one that has no time yet and is not in
+ * BATCH, since nothing would then time it. */
+static bool acquit(const Batch *batch, StoredTrial mark) {
     History *history = &batch->task->history;
     Config config;
     mark.finished = true;
@@ -152,11 +153,29 @@ static void acquit(const Batch *batch, StoredTrial mark) {
     if (trial >= 0 && history->trials[trial].time_us > 0) {
         history->trials[trial].state = TRIAL_GOOD;
         batch->task->settled = false;
-        return;
+        return true;
     }
-    for (int index = 0; index < batch->count; index++)
-        if (batch->trials[index] == trial)
+    for (int index = 0; index < batch->count; index++) {
+        if (batch->trials[index] == trial) {
             history->trials[trial].state = TRIAL_PENDING;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Whether another trial than MARK bars its candidate, as when several boards ran it at once. */
+static bool is_barred_otherwise(const StoredTrial *mark, const StoredTrial *stored, int count) {
+    for (const StoredTrial *other = stored; other < stored + count; other++)
+        if (other != mark && !other->superseded && strcmp(other->config, mark->config) == 0 &&
+            (!other->finished || other->timing.outcome != OUTCOME_OK))
+            return true;
+    return false;
+}
+
+/* With a board, BATCH asks only about the marks that it made: others may be in flight. */
+static bool is_asked_about(const Batch *batch, const StoredTrial *mark) {
+    return !batch->board || (mark->device && strcmp(mark->device, batch->board->name) == 0);
 }
 
 static bool review_marks(Tuning *tuning, const Batch *batch, Error *error) {
@@ -169,17 +188,30 @@ static bool review_marks(Tuning *tuning, const Batch *batch, Error *error) {
     for (int index = 0; ok && index < count; index++) {
         if (stored[index].finished || is_under_way(tuning, &stored[index]))
             continue;
-        if (!has_survived(tuning, &stored[index]))
+        StoredTrial *mark = &stored[index];
+        if (is_asked_about(batch, mark) && has_survived(tuning, mark) &&
+            (is_barred_otherwise(mark, stored, count) || acquit(batch, *mark))) {
+            ok = store_forget_trial(store, mark->id, error);
+            mark->superseded = true;
+        } else {
             batch->task->has_marks = true;
-        else if ((ok = store_forget_trial(store, stored[index].id, error)))
-            acquit(batch, stored[index]);
+        }
     }
     arena_free(&arena);
     return ok;
 }
 
+void hang_welcome_back(Tuning *tuning, Board *board) {
+    Error error;
+    for (TaskState *task = tuning->tasks; task < tuning->tasks + tuning->task_count; task++)
+        if (task->has_marks && !review_marks(tuning, &(Batch){task, .board = board}, &error))
+            log_warning("%s", error.message);
+}
+
 bool hang_admit(Tuning *tuning, Batch *batch, Error *error) {
-    if (batch->task->has_marks && !review_marks(tuning, batch, error))
+    Batch anywhere = *batch;
+    anywhere.board = NULL;
+    if (batch->task->has_marks && !review_marks(tuning, &anywhere, error))
         return false;
     int count = 0;
     for (int index = 0; index < batch->count; index++)

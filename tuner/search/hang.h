@@ -20,6 +20,9 @@ bool hang_screen(Tuning *tuning, const Batch *batch, TimingOptions options, Timi
  * out of BATCH, which may leave it empty. */
 bool hang_admit(Tuning *tuning, Batch *batch, Error *error);
 
+/* Clears the marks that BOARD left, if it has not restarted. */
+void hang_welcome_back(Tuning *tuning, Board *board);
+
 /* Decides on a trial of an earlier run, before it is loaded. A mark is cleared or becomes a hung
  * trial, and with retry_hung a hung trial is superseded. STORED is changed to match. */
 bool hang_settle(Tuning *tuning, const TaskState *task, StoredTrial *stored, Error *error);

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
-#include "tuner/search/tuning.h"
+#include "tuner/search/hang.h"
 
 static const double OUTLIER = 1.1; /* like boards differ by less than this */
 
@@ -17,12 +17,13 @@ bool reference_time(Tuning *tuning, Board *board, Error *error) {
         .deadline_s = 10 + 30e-6 * task->history.trials[batch->trials[0]].time_us,
         .network_bytes = task->network_bytes,
     };
-    const Candidate *candidate = &task_kernel(task, batch->trials[0])->made.candidate;
+    Batch own = {task, batch->phase, {batch->trials[0]}, 1, board};
     Timing timing = {0};
-    bool answered = board_time(tuning, board, candidate, 1, &options, &timing, error);
+    bool barred = task->history.trials[own.trials[0]].state == TRIAL_FAILED;
+    bool answered = barred || hang_time(tuning, &own, &(int){0}, 1, &options, &timing, error);
     board->reference = NULL;
-    if (!answered)
-        return false;
+    if (barred || !answered)
+        return answered;
     if (timing.outcome == OUTCOME_OK) {
         board->reference_us = timing.time_us;
         return true;

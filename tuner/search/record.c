@@ -117,14 +117,14 @@ bool record_load(Tuning *tuning, TaskState *task, Error *error) {
     Arena arena = {0};
     StoredTrial *stored = NULL;
     int count = 0;
-    bool left_out = false; /* a marked candidate may have missed the finals */
+    bool left_out = false; /* a candidate that was barred may have missed the finals */
     bool ok = store_trials(tuning->options->store, task->id, &arena, &stored, &count, error);
     for (int index = 0; ok && index < count; index++) {
-        bool was_mark = !stored[index].finished;
+        bool was_mark = !stored[index].finished, was_superseded = stored[index].superseded;
         ok = hang_settle(tuning, task, &stored[index], error);
         if (!stored[index].superseded)
             load_trial(task, &stored[index]);
-        left_out |= was_mark;
+        left_out |= was_mark || stored[index].superseded != was_superseded;
     }
     task->settled &= !left_out;
     arena_free(&arena);

@@ -36,9 +36,9 @@ char *proxy_device(const char *unit, const char *folder, int board, const Fault 
     char self[PATH_MAX] = "";
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
         abort();
-    return xprintf("%s@exec:TMPDIR='%s' exec '%s' '%s' %d %d %d %d %d %d %d", unit, folder, self, folder, board,
-                   fault->kind, fault->moment, fault->percent, fault->restarts, fault->as_board,
-                   fault->remote);
+    return xprintf("%s@exec:TMPDIR='%s' exec '%s' '%s' %d %d %d %d %d %d %d", unit, folder, self,
+                   folder, board, fault->kind, fault->moment, fault->percent, fault->restarts,
+                   fault->as_board, fault->remote);
 }
 
 char *proxy_read(const char *folder, const char *name) {

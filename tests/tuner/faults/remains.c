@@ -16,7 +16,8 @@ static const double PATIENCE_S = 10;
 int remains_watch(void **state) {
     (void)state;
     const char *temporary = scratch_path("tmp");
-    return mkdir(temporary, 0700) || setenv("TMPDIR", temporary, 1) || prctl(PR_SET_CHILD_SUBREAPER, 1);
+    return mkdir(temporary, 0700) || setenv("TMPDIR", temporary, 1) ||
+           prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
 static void assert_no_match(const char *folder, const char *pattern) {

@@ -32,8 +32,9 @@ static const char *compiler(const char *name, const char *body) {
 static void assert_resumes(const char *folder, const char *device) {
     assert_cli(cli_wait(start("CC=cc", folder, device)), 0, "");
     assert_results_intact(folder);
-    char *outcomes = store_lines(folder, "SELECT outcome || count(*) FROM trials"
-                                         " WHERE phase = 'search' AND NOT superseded GROUP BY outcome");
+    char *outcomes =
+        store_lines(folder, "SELECT outcome || count(*) FROM trials"
+                            " WHERE phase = 'search' AND NOT superseded GROUP BY outcome");
     assert_string_equal(outcomes, "ok5\n");
     free(outcomes);
     assert_nothing_remains();
@@ -57,7 +58,8 @@ static void a_disk_that_fills_at_any_moment_leaves_a_store_that_resumes(void **s
         CliRun run = run_with_file_limit(bytes, folder, "rknpu-emu");
         if (run.status == 0)
             break;
-        assert_cli(run, 1, strstr(run.err, "trials.db") ? "the disk may be full" : "File too large");
+        assert_cli(run, 1,
+                   strstr(run.err, "trials.db") ? "the disk may be full" : "File too large");
         assert_resumes(folder, "rknpu-emu");
         assert_in_range(++failures, 1, 20);
     }
