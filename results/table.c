@@ -2,7 +2,11 @@
 #include "results/table.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+
+#include "base/memory.h"
 
 typedef struct {
     const StoredTrial *items; /* from the oldest */
@@ -174,4 +178,13 @@ const TableEntry *table_find(const Table *table, const char *key) {
 void table_free(Table *table) {
     arena_free(&table->arena);
     *table = (Table){0};
+}
+
+bool table_read_or_folder(const char *path, Table *table, Error *error) {
+    struct stat status;
+    bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    char *file = xprintf("%s%s", path, is_folder ? "/table.json" : "");
+    bool ok = table_read(file, table, error);
+    free(file);
+    return ok;
 }

@@ -36,6 +36,9 @@ typedef struct {
  * failure; so too for table_read. */
 bool table_from_store(Store *store, Table *table, Error *error);
 bool table_read(const char *path, Table *table, Error *error);
+
+/* PATH may also be the folder that holds table.json. */
+bool table_read_or_folder(const char *path, Table *table, Error *error);
 void table_free(Table *table);
 
 /* How many times faster than its default TASK's winner is: 0 if no trial was good, and infinite if

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "kernels/checked.h"
 #include "results/json.h"
@@ -20,12 +19,7 @@ static bool has_type(const Table *table, DType dtype) {
 /* A table brings the threads and the precision that it was tuned with. */
 static bool load_table(Planning *planning, const char *path, Error *error) {
     Table *table = &planning->table;
-    struct stat status;
-    Arena arena = {0};
-    bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    bool ok =
-        table_read(is_folder ? arena_printf(&arena, "%s/table.json", path) : path, table, error);
-    arena_free(&arena);
+    bool ok = table_read_or_folder(path, table, error);
     PlanOptions *options = &planning->options;
     options->table = table;
     options->fp16 |= has_type(table, DTYPE_FP16) && !has_type(table, DTYPE_FP32);

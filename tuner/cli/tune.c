@@ -34,6 +34,7 @@ typedef struct {
     Graph graph;
     PlanOptions planning;
     Hardware hardware;
+    Table start_from;
     TuneOptions options;
     TuneSummary summary;
 } TuneRun;
@@ -67,6 +68,12 @@ static bool read_options(const Arguments *arguments, TuneOptions *options, Error
     options->retry_hung = option_given(arguments, "retry-hung");
     options->strategy = strategies[option_choice(arguments, "strategy", 0)];
     return ok;
+}
+
+static bool load_start(TuneRun *run, Error *error) {
+    const char *path = option_text(run->arguments, "start-from", NULL);
+    run->options.start_from = path ? &run->start_from : NULL;
+    return !path || table_read_or_folder(path, &run->start_from, error);
 }
 
 /* A model's tasks come later, from its plan for the chip. */
@@ -245,7 +252,7 @@ static bool run_tune(const Arguments *arguments, Error *error) {
     catch_interrupts();
     bool ok = read_options(arguments, &run.options, error) &&
               shard_parse(option_text(arguments, "shard", NULL), &run.shard, error) &&
-              load_workload(&run, error) &&
+              load_start(&run, error) && load_workload(&run, error) &&
               tune_open_devices(arguments, &run.hardware, &run.options, error) &&
               check_precision(&run, error) && choose_threads(&run, error) &&
               (!run.is_model || plan_tasks(&run, error)) && open_store(&run, error) &&
@@ -254,6 +261,7 @@ static bool run_tune(const Arguments *arguments, Error *error) {
         error_set(error, ERROR_INTERRUPT, "interrupted");
     store_close(run.options.store);
     tune_close_devices(&run.options);
+    table_free(&run.start_from);
     workload_free(&run.workload);
     graph_free(&run.graph);
     cJSON_Delete(run.display.refused);
@@ -272,6 +280,7 @@ static const Option tune_options[] = {
     {"strategy", "NAME", "how candidates are chosen (default: bayes)", strategy_names},
     {"threads", "N", "the threads that a kernel may use (default: all the device's cores)"},
     {"seed", "N", "for random choices and test data (default: 0)"},
+    {"start-from", "TABLE", "first try the winners of this table, which may be of other hardware"},
     {"retry-hung", NULL, "allow candidates that were on the NPU when a board hung"},
     {"shard", "I/N", "tune only part I of N, from 0/N, for 'nputune merge' to join"},
     {"checked", NULL, "build slow kernels that assert bounds, ranges and int32 sums"},

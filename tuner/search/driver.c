@@ -152,6 +152,8 @@ void tuning_show_progress(const Tuning *tuning, const char *stage) {
 static bool run_stages(Tuning *tuning, Error *error) {
     /* Against the clock, each task first gets a pick, and a shortlist only when its turn comes. */
     bool lazy = tuning->options->time_limit_s > 0;
+    if (tuning->options->start_from)
+        plan_starts(tuning, tuning->options->start_from);
     if (lazy && tuning->options->strategy->guided)
         plan_picks(tuning);
     bool ok = pool_run_stage(tuning, "defaults", plan_defaults, error);

@@ -1,7 +1,7 @@
 /* Tunes a workload into a store: every task's default, then the search, then the finals. */
 #pragma once
 
-#include "results/store.h"
+#include "results/table.h"
 #include "tuner/search/board.h"
 #include "tuner/search/strategy.h"
 #include "tuner/targets.h"
@@ -21,7 +21,8 @@ typedef struct TuneOptions {
     const Strategy *strategy;
     int threads;
     uint64_t seed;
-    bool retry_hung; /* lift the bars of earlier runs */
+    const Table *start_from; /* whose winners are tried first; or NULL */
+    bool retry_hung;         /* lift the bars of earlier runs */
 
     /* With neither limit, the workload gets a budget that suits its number of tasks. */
     int trials;          /* the most for one task, stored ones included; or 0 */

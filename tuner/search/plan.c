@@ -72,7 +72,7 @@ static void pick_one(void *context, int index) {
     const Picking *picking = context;
     TaskState *task = picking->claims[index].task;
     const History *history = &task->history;
-    if (history->trial_count > 0 || !budget_fits(picking->tuning, 0) ||
+    if (history->trial_count > 0 || task->has_pick || !budget_fits(picking->tuning, 0) ||
         !tuning_may_go_on(picking->tuning, &(Error){0}))
         return;
     task->pick = enumerate_best(&history->space, history->model).config;

@@ -153,6 +153,9 @@ void plan_search(Tuning *tuning, Round *round);
 void plan_finals(Tuning *tuning, Round *round);
 Batch plan_final_batch(TaskState *task);
 
+/* start.c: makes TABLE's winner, if it is legal here, the pick of each task that has no trial. */
+void plan_starts(Tuning *tuning, const Table *table);
+
 /* Finds the model's pick for each task that has no trial, the largest first, while time allows. */
 void plan_picks(Tuning *tuning);
 

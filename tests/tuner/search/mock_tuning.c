@@ -169,3 +169,32 @@ int mock_count_trials(const Mock *mock, Phase phase, Outcome outcome) {
     arena_free(&arena);
     return matches;
 }
+
+bool mock_emit_matmul(const Space *space, const OpConstants *constants, const Bindings *bindings,
+                      const char *start, int columns, Build *build, Error *error) {
+    const Op *op = &space->op;
+    const void *values[] = {constants->weights, constants->bias};
+    size_t counts[] = {(size_t)op_weight_elements(op), (size_t)op->out_c};
+    BufferRef arguments[4] = {bindings->tensors[OPERAND_INPUT], bindings->tensors[OPERAND_OUTPUT]};
+    for (int index = 0; index < 2; index++) {
+        Blob *blob = blob_copy(values[index], counts[index] * sizeof(float), error);
+        if (!blob)
+            return false;
+        arguments[2 + index].buffer =
+            program_add_buffer(&build->program, "constant", BUFFER_CONSTANT, blob->size, blob);
+        blob_release(blob);
+    }
+    char symbol[32];
+    snprintf(symbol, sizeof symbol, "matmul%d", build->functions++);
+    text_printf(&build->source,
+                "void %s(float *const *t) {\n"
+                "  %s\n"
+                "  for (int m = 0; m < 13; m++) for (int n = 0; n < %d; n++) {\n"
+                "    float sum = t[3][n];\n"
+                "    for (int k = 0; k < 17; k++) sum += t[0][m * 17 + k] * t[2][n * 17 + k];\n"
+                "    t[1][m * 19 + n] = sum;\n"
+                "  }\n}\n",
+                symbol, start, columns);
+    program_add_call(&build->program, symbol, &(CpuCall){0, symbol, arguments, 4, .parts = 1});
+    return true;
+}

@@ -48,3 +48,8 @@ int mock_winner(const Mock *mock, int entry);
 
 /* The first task's stored trials of PHASE that ended in OUTCOME. */
 int mock_count_trials(const Mock *mock, Phase phase, Outcome outcome);
+
+/* For a generator's emit: a real 13x17x19 matmul that runs the C of START, and then computes only
+ * the first COLUMNS. */
+bool mock_emit_matmul(const Space *space, const OpConstants *constants, const Bindings *bindings,
+                      const char *start, int columns, Build *build, Error *error);

@@ -318,33 +318,11 @@ static void no_device_gives_the_models_pick(void **state) {
  * b = 2 it does not compile. */
 static bool emit_matmul(const Space *space, const Config *config, const OpConstants *constants,
                         const Bindings *bindings, Build *build, Error *error) {
-    const Op *op = &space->op;
-    const void *values[] = {constants->weights, constants->bias};
-    size_t counts[] = {(size_t)op_weight_elements(op), (size_t)op->out_c};
-    BufferRef arguments[4] = {bindings->tensors[OPERAND_INPUT], bindings->tensors[OPERAND_OUTPUT]};
-    for (int index = 0; index < 2; index++) {
-        Blob *blob = blob_copy(values[index], counts[index] * sizeof(float), error);
-        if (!blob)
-            return false;
-        arguments[2 + index].buffer =
-            program_add_buffer(&build->program, "constant", BUFFER_CONSTANT, blob->size, blob);
-        blob_release(blob);
-    }
-    bool cheats = config->values[1] == 1;
-    char symbol[32];
-    snprintf(symbol, sizeof symbol, "matmul%d", build->functions++);
-    text_printf(&build->source, "%s", config->values[1] == 2 ? "#error boom\n" : "");
-    text_printf(&build->source,
-                "void %s(float *const *t) {\n"
-                "  for (volatile int wait = 0; wait < %d; wait++) {}\n"
-                "  for (int m = 0; m < 13; m++) for (int n = 0; n < %d; n++) {\n"
-                "    float sum = t[3][n];\n"
-                "    for (int k = 0; k < 17; k++) sum += t[0][m * 17 + k] * t[2][n * 17 + k];\n"
-                "    t[1][m * 19 + n] = sum;\n"
-                "  }\n}\n",
-                symbol, cheats ? 0 : 20000, cheats ? 18 : 19);
-    program_add_call(&build->program, symbol, &(CpuCall){0, symbol, arguments, 4, .parts = 1});
-    return true;
+    static const char slow[] = "for (volatile int wait = 0; wait < 20000; wait++) {}";
+    int b = config->values[1];
+    const char *start = b == 2 ? "\n#error boom\n" : slow;
+    return mock_emit_matmul(space, constants, bindings, b == 1 ? "" : start, b == 1 ? 18 : 19,
+                            build, error);
 }
 
 static void a_wrong_kernel_and_a_broken_one_cost_only_their_trials(void **state) {
