@@ -76,10 +76,10 @@ static bool load(Store *store, Report *report, Error *error) {
 
 static void put_header(CsvWriter *writer, Report *report) {
     static const char *const headings[] = {
-        "name",    "key",       "config",   "phase",         "source",    "outcome",
-        "detail",  "governor",  "trial",    "round",         "default",   "predicted_us",
-        "time_us", "error_pct", "bound_us", "min_us",        "median_us", "spread",
-        "runs",    "dropped",   "cpu_mhz",  "temperature_c",
+        "name",    "key",       "config",   "phase",         "source",     "outcome",
+        "detail",  "governor",  "trial",    "round",         "default",    "predicted_us",
+        "time_us", "error_pct", "bound_us", "min_us",        "median_us",  "spread",
+        "runs",    "dropped",   "cpu_mhz",  "temperature_c", "superseded", "device",
     };
     csv_put_texts(writer, headings, COUNT_OF(headings));
     for (int i = 0; i < report->terms.count; i++)
@@ -137,6 +137,8 @@ static void put_trial(CsvWriter *writer, Report *report, const StoredTask *task,
     csv_put_number(writer, trial->round);
     csv_put_number(writer, trial->is_default);
     put_timing(writer, task, trial);
+    csv_put_number(writer, trial->superseded);
+    csv_put_text(writer, trial->device ? trial->device : "");
     put_named(writer, &report->terms, trial->terms);
     put_named(writer, &report->counters, trial->counters);
     csv_end_row(writer);

@@ -19,6 +19,9 @@ typedef struct {
     int count;
 } NamedValues;
 
+/* NAN if it is absent. */
+double named_value(NamedValues values, const char *name);
+
 typedef struct {
     int64_t id; /* given by the store */
     const char *key;

@@ -11,6 +11,13 @@ const char *phase_name(Phase phase) {
     return phase == PHASE_FINAL ? "final" : "search";
 }
 
+double named_value(NamedValues values, const char *name) {
+    for (int i = 0; i < values.count; i++)
+        if (strcmp(values.items[i].name, name) == 0)
+            return values.items[i].value;
+    return NAN;
+}
+
 static bool write_result(Store *store, const StoredTrial *trial, Error *error) {
     const Timing *timing = &trial->timing;
     const Conditions *conditions = &timing->conditions;

@@ -35,7 +35,8 @@ static bool print_task(Store *store, const StoredTask *task, const Hardware *har
     int count = 0;
     bool ok = store_trials(store, task->id, &arena, &trials, &count, error);
     for (int index = 0; ok && index < count; index++)
-        ok = !trials[index].finished || print_trial(&space, &trials[index], least_us, error);
+        ok = !trials[index].finished || trials[index].superseded ||
+             print_trial(&space, &trials[index], least_us, error);
     arena_free(&arena);
     space_close(&space);
     return ok;

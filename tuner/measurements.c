@@ -123,7 +123,7 @@ static bool read_task(Store *store, const StoredTask *task, Space *space,
         add_name(measurements, task->names[i], layer);
     for (int i = 0; ok && i < count; i++) {
         Observation observation = {.kind = OBSERVED_POINT, .space = space, .layer = layer};
-        if (trials[i].phase != PHASE_SEARCH)
+        if (trials[i].phase != PHASE_SEARCH || trials[i].superseded)
             continue;
         if (read_trial(&trials[i], &observation))
             *ARRAY_PUSH(measurements->observations, measurements->count) = observation;

@@ -7,13 +7,6 @@
 
 #include "base/numbers.h"
 
-double named_value(NamedValues values, const char *name) {
-    for (int i = 0; i < values.count; i++)
-        if (strcmp(values.items[i].name, name) == 0)
-            return values.items[i].value;
-    return NAN;
-}
-
 void tally(NamedValue *totals, int *count, int limit, const char *name, double value) {
     int at = 0;
     while (at < *count && strcmp(totals[at].name, name) != 0)
@@ -80,7 +73,7 @@ static bool load_layer(Store *store, Arena *arena, Layer *layer, Error *error) {
     layer->samples = arena_alloc(arena, count * sizeof *layer->samples);
     layer->best_us = NAN;
     for (int i = 0; i < count; i++)
-        if (trials[i].finished)
+        if (trials[i].finished && !trials[i].superseded)
             add_trial(layer, &trials[i], &number);
     return true;
 }
@@ -97,6 +90,7 @@ bool findings_load(Store *store, Findings *findings, Error *error) {
     StoredTask *tasks;
     int count;
     if (!table_from_store(store, &findings->table, error) ||
+        !steadiness_from_store(store, &findings->steadiness, error) ||
         !store_tasks(store, arena, &tasks, &count, error))
         return false;
     findings->layers = arena_alloc(arena, count * sizeof *findings->layers);

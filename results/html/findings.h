@@ -3,6 +3,7 @@
 
 #include "results/html/chart.h"
 #include "results/html/document.h"
+#include "results/steadiness.h"
 
 enum { MAX_LISTED_LAYERS = 100 };
 
@@ -26,6 +27,7 @@ typedef struct {
 typedef struct {
     Table table;
     Source source;
+    Steadiness steadiness;
     Replay *replay; /* or NULL */
     Layer *layers;  /* the largest count times time first */
     int layer_count, listed_count, sample_count;
@@ -33,9 +35,6 @@ typedef struct {
 
 /* The caller frees findings->table, which holds everything, even after a failure. */
 bool findings_load(Store *store, Findings *findings, Error *error);
-
-/* NAN if it is absent. */
-double named_value(NamedValues values, const char *name);
 
 /* Adds VALUE to NAME's total in TOTALS, which has room for LIMIT names. Later ones are ignored. */
 void tally(NamedValue *totals, int *count, int limit, const char *name, double value);

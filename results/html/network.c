@@ -36,6 +36,11 @@ void section_summary(Page *page, const Findings *findings) {
                      emulated_note);
     if (!findings->sample_count)
         page_element(page, "p class='warning'", "Nothing was timed: every time here is predicted.");
+    Text noticed = {0};
+    steadiness_describe(&findings->steadiness, &noticed);
+    if (noticed.length)
+        page_element(page, "p class='warning'", "%s", text_string(&noticed));
+    text_free(&noticed);
     page_open(page, "div class='cards'");
     for (Source source = 0; source < SOURCE_COUNT; source++) {
         Total total = total_of(findings, source);

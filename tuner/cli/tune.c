@@ -192,11 +192,12 @@ static void show_results(const TuneRun *run, const Table *table, const char *pat
              elapsed_s, summary->out_of_time ? ", ended by --time-limit" : "", path);
 }
 
-static bool write_results(const TuneRun *run, bool show, Error *error) {
+static bool write_results(TuneRun *run, bool show, Error *error) {
     Table table = {0};
     char *path = xprintf("%s/table.json", run->folder);
     bool ok = table_from_store(run->options.store, &table, error) &&
               table_write(&table, path, error) &&
+              steadiness_from_store(run->options.store, &run->display.steadiness, error) &&
               report_write(run->options.store, run->folder, error) &&
               report_write_html(run->options.store, code_replay, run->folder, error);
     if (ok && show)

@@ -109,6 +109,10 @@ void tune_format_table(const Table *table, const TuneDisplay *display, Text *tex
     }
     if (table_has_source(table, SOURCE_EMULATED))
         text_printf(text, "%s\n", emulated_note);
+    size_t length = text->length;
+    steadiness_describe(&display->steadiness, text);
+    if (text->length > length)
+        text_printf(text, "\n");
     if (display->refused)
         text_printf(text, "Tasks that this chip cannot run, which no total includes: %d\n",
                     cJSON_GetArraySize(display->refused));
@@ -131,6 +135,8 @@ cJSON *tune_summary_json(const Table *table, const TuneSummary *summary, const T
     cJSON_AddNumberToObject(json, "bounded", (double)funnel->bounded);
     cJSON_AddNumberToObject(json, "rated", (double)funnel_rated(funnel));
     cJSON_AddNumberToObject(json, "enumerate_s", summary->enumerate_s);
+    cJSON_AddNumberToObject(json, "waited_s", summary->waited_s);
+    cJSON_AddItemToObject(json, "steadiness", steadiness_to_json(&display->steadiness));
     cJSON_AddBoolToObject(json, "out_of_time", summary->out_of_time);
     cJSON_AddItemToObject(json, "refused",
                           display->refused ? cJSON_Duplicate(display->refused, true)

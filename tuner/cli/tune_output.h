@@ -1,6 +1,7 @@
 /* What `nputune tune` shows while it works and when it ends. */
 #pragma once
 
+#include "results/steadiness.h"
 #include "results/table.h"
 #include "tuner/search/driver.h"
 
@@ -8,6 +9,7 @@
 typedef struct {
     double last_line_s;
     cJSON *refused; /* an array, or NULL while every task is accepted */
+    Steadiness steadiness;
 } TuneDisplay;
 
 /* A bar on a terminal, and otherwise a plain line now and then. */

@@ -64,7 +64,8 @@ static bool load_points(Store *store, int64_t id, Sweep *sweep, SweepTask *task,
         return false;
     task->points = arena_alloc(&sweep->arena, (size_t)(count + 1) * sizeof *task->points);
     for (int index = 0; index < count; index++)
-        add_trial(task, sweep->target->model, &trials[index]);
+        if (!trials[index].superseded)
+            add_trial(task, sweep->target->model, &trials[index]);
     return rank_points(task, error);
 }
 

@@ -1,7 +1,7 @@
 /* One device of a run, and what the search knows about it. */
 #pragma once
 
-#include "hw/device.h"
+#include "tuner/search/care_state.h"
 
 typedef struct Batch Batch;
 
@@ -13,6 +13,7 @@ typedef struct Board {
     bool hung;        /* its NPU did, so it gets no more work */
 
     int64_t first_mark, last_mark; /* in the store, of what is on its NPU now; or 0 */
+    Care care;
 
     /* The pool's own. */
     Device *first;          /* as the caller opened it; borrowed */

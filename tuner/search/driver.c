@@ -180,6 +180,7 @@ bool tune_workload(const Workload *workload, const TuneOptions *options, TuneSum
                      .board_count =
                          options->boards ? options->board_count : options->device != NULL,
                      .summary = summary,
+                     .state = options->first_state,
                      .build_s = GUESSED_BUILD_S,
                      .data_s_per_mac = GUESSED_DATA_S_PER_MAC};
     tuning.start = tuning_now(&tuning);
@@ -194,6 +195,7 @@ bool tune_workload(const Workload *workload, const TuneOptions *options, TuneSum
     if (remembers && summary->measured > 0 &&
         !feedback_save(&tuning.feedback, options->feedback_path, &later))
         log_warning("later runs will not learn from this one: %s", later.message);
+    summary->last_state = tuning.state;
     close_tasks(&tuning);
     board_release(&board);
     feedback_free(&tuning.feedback);

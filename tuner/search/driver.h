@@ -29,6 +29,7 @@ typedef struct TuneOptions {
     double time_limit_s; /* or 0 */
     double spent_s;      /* of that limit, before the call */
 
+    int first_state;      /* the last_state of a call that this one follows, or 0 */
     size_t network_bytes; /* as in TimingOptions, if the workload is only a part of it; or 0 */
 
     /* Where feedback is kept between runs, or NULL to share it within this run only. */
@@ -57,7 +58,9 @@ typedef struct {
     double enumerate_s; /* summed over threads */
     int measured;       /* new configurations, failed ones included */
     int failed;
-    int retimed; /* finalists */
+    int retimed;     /* finalists */
+    double waited_s; /* for boards to cool or recover */
+    int last_state;  /* the number of the boards' state at the end */
     bool out_of_time;
 } TuneSummary;
 

@@ -53,6 +53,13 @@ int history_incumbent(const History *history) {
     return best;
 }
 
+int history_first_good(const History *history) {
+    for (int index = 0; index < history->trial_count; index++)
+        if (history->trials[index].state == TRIAL_GOOD)
+            return index;
+    return -1;
+}
+
 void history_free(History *history) {
     if (history->space.generator)
         space_close(&history->space);

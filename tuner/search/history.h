@@ -13,6 +13,9 @@ typedef struct {
      * times this trial's ratio to the incumbent timed alongside. */
     double levelled_us;
     const struct Board *board; /* that timed it in this run, or NULL */
+    int board_state;           /* the run's state when TIME_US was taken */
+    double usual_us;           /* its time on USUAL_ON in the present state, or 0 */
+    const struct Board *usual_on;
 } Trial;
 
 typedef struct {
@@ -51,4 +54,7 @@ int history_rank(const History *history, int *best, int limit);
 
 /* The index of the fastest good trial, or -1. */
 int history_incumbent(const History *history);
+
+/* The index of the oldest good trial, or -1. */
+int history_first_good(const History *history);
 void history_free(History *history);

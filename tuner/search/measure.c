@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "tuner/search/care.h"
 #include "tuner/search/hang.h"
 
 enum { MIN_RUNS = 5, MAX_RUNS = 50, FAILURES_SHOWN = 5, SWEEP_RETAKES = 60 };
@@ -20,7 +21,7 @@ static const double EMULATION_DEADLINE_S =
 static bool is_sweep(const Tuning *tuning, const Batch *batch) {
     const TuneOptions *options = tuning->options;
     return options->hardware->target == TARGET_CPU && !options->strategy->guided &&
-           options->time_limit_s == 0 && batch->phase == PHASE_SEARCH;
+           options->time_limit_s == 0 && batch->phase == PHASE_SEARCH && !batch->retakes;
 }
 
 /* Unguided strategies are baselines and sweeps, whose slow candidates need true times too. */
@@ -97,11 +98,13 @@ static bool retake(Tuning *tuning, const Batch *batch, Timing *timings, Error *e
             break;
         Timing again[BATCH_MAX];
         memcpy(again, timings, sizeof again);
-        if (!time_together(tuning, batch, again, error))
+        int state = tuning->state;
+        if (!care_take(tuning, batch, time_together, again, error))
             return false;
         tuning->retake_s += tuning_now(tuning) - start;
         for (int index = 0; index < batch->count; index++)
-            if (again[index].outcome != OUTCOME_OK || again[index].time_us < timings[index].time_us)
+            if (again[index].outcome != OUTCOME_OK || tuning->state != state ||
+                again[index].time_us < timings[index].time_us)
                 timings[index] = again[index];
     }
     return true;
@@ -119,7 +122,7 @@ static bool time_batch(Tuning *tuning, const Batch *batch, Timing *timings, Erro
         return false;
     if (on_npu && task->deterministic)
         return true;
-    return time_together(tuning, batch, timings, error) &&
+    return care_take(tuning, batch, time_together, timings, error) &&
            (!is_sweep(tuning, batch) || retake(tuning, batch, timings, error));
 }
 
@@ -159,23 +162,37 @@ static double level_to_record(const Batch *batch, const Timing *timings) {
     if (record_us == 0)
         return 1;
     batch->task->record_us = record_us;
-    return record_us / timings[0].time_us;
+    const Trial *anchor = &batch->task->history.trials[batch->trials[0]];
+    double to_first_state = anchor->board_state > 0 ? anchor->levelled_us / anchor->time_us : 1;
+    return to_first_state * record_us / timings[0].time_us;
+}
+
+/* And for retakes, whose anchor keeps its level. A lone trial has nothing to be compared with. */
+static double level_retakes(const Batch *batch, const Timing *timings) {
+    if (batch->count == 1 || timings[0].outcome != OUTCOME_OK || timings[0].time_us <= 0)
+        return batch->board->speed;
+    return batch->task->history.trials[batch->trials[0]].levelled_us / timings[0].time_us;
 }
 
 /* Updates the history. What is news, which an anchor that still works is not, goes to NEWS with
  * its timing moved to the same place in TIMINGS. */
 static void enter_results(Tuning *tuning, const Batch *batch, Timing *timings, Batch *news) {
-    double factor =
-        is_sweep(tuning, batch) ? level_to_record(batch, timings) : level(batch, timings);
+    double factor = batch->retakes            ? level_retakes(batch, timings)
+                    : is_sweep(tuning, batch) ? level_to_record(batch, timings)
+                                              : level(batch, timings);
     for (int index = 0; index < batch->count; index++) {
         Trial *trial = &batch->task->history.trials[batch->trials[index]];
         const Timing *timing = &timings[index];
         bool good = timing->outcome == OUTCOME_OK;
-        if (trial->state == TRIAL_PENDING) {
+        bool is_new = trial->state == TRIAL_PENDING;
+        if (is_new || (batch->retakes && trial->board_state < tuning->state)) {
+            if (!is_new && batch->trials[index] == history_first_good(&batch->task->history))
+                batch->task->record_us = 0; /* a sweep's anchor, whose record is outdated too */
+            trial->board_state = tuning->state;
             trial->time_us = timing->time_us;
             trial->board = batch->board;
             trial->levelled_us = factor * timing->time_us;
-            tuning->summary->measured++;
+            tuning->summary->measured += is_new;
         } else if (batch->phase == PHASE_FINAL) {
             tuning->summary->retimed++;
         } else if (good) {
@@ -197,13 +214,17 @@ bool batch_measure(Tuning *tuning, const Batch *planned, Error *error) {
         return true;
     TaskState *task = batch->task;
     Timing timings[BATCH_MAX] = {0};
-    double start = tuning_now(tuning);
+    double start = tuning_now(tuning) - batch->board->care.waited_s;
     if (!time_batch(tuning, batch, timings, error))
         return false;
-    task->timing_s = (tuning_now(tuning) - start) / batch->count;
+    double spent_s = fmax(tuning_now(tuning) - batch->board->care.waited_s - start, 0);
+    task->timing_s = spent_s / batch->count;
+    if (batch->retakes)
+        tuning->outdated_s += spent_s;
+    care_watch_anchor(tuning, batch, timings);
     Batch news = {task, batch->phase, .board = batch->board};
     enter_results(tuning, batch, timings, &news);
-    if (batch->phase == PHASE_SEARCH && tuning->options->strategy->advised)
+    if (batch->phase == PHASE_SEARCH && !batch->retakes && tuning->options->strategy->advised)
         for (int index = 0; index < news.count; index++)
             feedback_learn(&tuning->feedback, &task->history, news.trials[index]);
     task_estimate_gain(tuning, task);
@@ -212,5 +233,6 @@ bool batch_measure(Tuning *tuning, const Batch *planned, Error *error) {
         task_release(task);
     else
         task_keep_finalists(task);
-    return record_batch(tuning, &news, timings, error);
+    return record_batch(tuning, &news, timings, error) &&
+           (!batch->retakes || care_supersede(tuning, &news, error));
 }

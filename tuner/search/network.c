@@ -92,6 +92,7 @@ static void add_summary(TuneSummary *sum, const TuneSummary *more) {
     sum->measured += more->measured;
     sum->failed += more->failed;
     sum->retimed += more->retimed;
+    sum->waited_s += more->waited_s;
 }
 
 /* START is the time by the options' clock at which their SPENT_S held. */
@@ -102,6 +103,7 @@ static bool tune_close_calls(Network *network, const Workload *workload, double 
     TuneOptions options = *network->options;
     options.spent_s += now(&options) - start;
     options.trials = (int)min_int(options.trials ? options.trials : CLOSE_TRIALS, CLOSE_TRIALS);
+    options.first_state = summary->last_state;
     options.network_bytes = workload_network_bytes(workload);
     if (ok && close.task_count > 0) {
         log_note("measuring %d close call%s", close.task_count, close.task_count == 1 ? "" : "s");

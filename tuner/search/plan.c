@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/parallel.h"
-#include "tuner/search/tuning.h"
+#include "tuner/search/care.h"
 
 static const double SHORTLIST_SLACK = 1.3; /* the model may be this wrong about a winner */
 static const double FINALIST_SLACK = 1.15; /* and one trial this wrong */
@@ -151,11 +151,8 @@ static double search_reserve_s(const Tuning *tuning, TaskState *task) {
  * it hands on to every batch that it anchors, so over a long sweep levelled times would sink. A
  * sweep therefore keeps its first good trial. */
 static int choose_anchor(const Tuning *tuning, const History *history) {
-    if (!tuning->options->strategy->guided)
-        for (int index = 0; index < history->trial_count; index++)
-            if (history->trials[index].state == TRIAL_GOOD)
-                return index;
-    return history_incumbent(history);
+    return tuning->options->strategy->guided ? history_incumbent(history)
+                                             : history_first_good(history);
 }
 
 /* A guided search learns from its results, so it runs ahead of them only as they add up. */
@@ -166,7 +163,19 @@ static bool may_run_ahead(const Tuning *tuning, const TaskState *task) {
     return !tuning->options->strategy->guided || task->batches <= finished;
 }
 
+/* After a board has changed, a task's leaders come before its other work. */
+static bool offer_retakes(Tuning *tuning, Round *round, TaskState *task) {
+    Batch batch = care_plan_retakes(tuning, task);
+    if (batch.count == 0 || !has_time(tuning, round, &batch, budget_finals_s(tuning)))
+        return false;
+    if (task->batches == 0) /* or one under way may hold the same trials */
+        round->batches[round->count++] = batch;
+    return true;
+}
+
 static void offer_search(Tuning *tuning, Round *round, TaskState *task) {
+    if (offer_retakes(tuning, round, task))
+        return;
     History *history = &task->history;
     int wanted = (int)min_int(budget_trials_left(tuning, task), BATCH_TRIALS);
     if (wanted == 0 || !may_run_ahead(tuning, task) ||
@@ -222,6 +231,8 @@ Batch plan_final_batch(TaskState *task) {
 }
 
 static void offer_finals(Tuning *tuning, Round *round, TaskState *task) {
+    if (offer_retakes(tuning, round, task))
+        return;
     Batch batch = plan_final_batch(task);
     if (batch.count > 0 && task->batches == 0 && has_time(tuning, round, &batch, 0))
         round->batches[round->count++] = batch;

@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "hw/wire.h"
+#include "tuner/search/care.h"
 #include "tuner/search/hang.h"
 
 static const char LEVELLED[] = "levelled_us";
@@ -96,7 +97,7 @@ bool record_config(const Space *space, const StoredTrial *stored, Config *config
     return usable;
 }
 
-static void load_trial(TaskState *task, const StoredTrial *stored) {
+static void load_trial(Tuning *tuning, TaskState *task, const StoredTrial *stored) {
     History *history = &task->history;
     Config config;
     if (!record_config(&history->space, stored, &config))
@@ -110,6 +111,7 @@ static void load_trial(TaskState *task, const StoredTrial *stored) {
     }
     if (stored->timing.outcome != OUTCOME_OK)
         history->trials[index].state = TRIAL_FAILED;
+    care_load(tuning, &history->trials[index], stored);
     task->settled = stored->phase == PHASE_FINAL;
 }
 
@@ -123,7 +125,7 @@ bool record_load(Tuning *tuning, TaskState *task, Error *error) {
         bool was_mark = !stored[index].finished, was_superseded = stored[index].superseded;
         ok = hang_settle(tuning, task, &stored[index], error);
         if (!stored[index].superseded)
-            load_trial(task, &stored[index]);
+            load_trial(tuning, task, &stored[index]);
         left_out |= was_mark || stored[index].superseded != was_superseded;
     }
     task->settled &= !left_out;
@@ -148,7 +150,7 @@ bool record_funnel(Tuning *tuning, const TaskState *task, Error *error) {
                             error);
 }
 
-enum { MAX_COUNTERS = 16 + COUNTER_COUNT + 2 * MODEL_MAX_COUNTS };
+enum { MAX_COUNTERS = 16 + CARE_COUNTERS + COUNTER_COUNT + 2 * MODEL_MAX_COUNTS };
 
 /* What the device told of an NPU program's run. The emulator only predicts CPU steps. */
 static int npu_counters(const Timing *timing, Source source, NamedValue *counters) {
@@ -221,18 +223,20 @@ static int ddr_predictions(const CostModel *model, const Prediction *prediction,
     return count;
 }
 
-static NamedValues describe_counters(const Batch *batch, int index, const Timing *timing,
-                                     Arena *arena) {
+static NamedValues describe_counters(const Tuning *tuning, const Batch *batch, int index,
+                                     const Timing *timing, Arena *arena) {
     const History *history = &batch->task->history;
     const Trial *trial = &history->trials[batch->trials[index]];
     const Device *device = batch->board ? batch->board->device : NULL;
     NamedValue *counters = arena_alloc(arena, MAX_COUNTERS * sizeof *counters);
     int count = 0;
-    bool timed = device && trial->state == TRIAL_GOOD;
-    if (timed && batch->phase == PHASE_SEARCH)
+    bool timed = device && (trial->state == TRIAL_GOOD || batch->superseded);
+    if (timed && batch->phase == PHASE_SEARCH && !batch->superseded)
         counters[count++] = (NamedValue){LEVELLED, trial->levelled_us};
     if (timed)
         count += perf_counters(&timing->counters, counters + count);
+    if (timed)
+        count += care_counters(tuning, batch, timing, counters + count);
     if (timed && timing->conditions.ddr_mhz > 0)
         counters[count++] = (NamedValue){"ddr_mhz", timing->conditions.ddr_mhz};
     if (timed && timing->dma.cycles > 0)
@@ -296,9 +300,10 @@ bool record_batch(Tuning *tuning, const Batch *batch, const Timing *timings, Err
         stored[index] = describe_trial(batch->task, &trial->point.config, &arena);
         stored[index].phase = batch->phase;
         stored[index].round = round;
+        stored[index].superseded = batch->superseded;
         stored[index].device = batch->board ? batch->board->name : NULL;
         stored[index].timing = timings[index];
-        stored[index].counters = describe_counters(batch, index, &timings[index], &arena);
+        stored[index].counters = describe_counters(tuning, batch, index, &timings[index], &arena);
     }
     bool ok = store_add_trials(store, stored, batch->count, error);
     arena_free(&arena);

@@ -63,7 +63,9 @@ struct Batch {
     Phase phase;
     int trials[BATCH_MAX];
     int count;
-    Board *board; /* that times it; NULL while it is planned, and for predictions */
+    Board *board;    /* that times it; NULL while it is planned, and for predictions */
+    bool retakes;    /* of trials from an earlier state, after any anchor */
+    bool superseded; /* its timings are stored, but count for nothing */
 };
 
 /* Batches of different tasks that are compiled together, and then timed. */
@@ -86,8 +88,11 @@ typedef struct {
     Pool *pool; /* while workers run */
     Feedback feedback;
     double start;
-    double network_us; /* the sum of every layer's best, from budget_weigh_network */
-    double retake_s;   /* spent on timing disturbed batches again */
+    double network_us;   /* the sum of every layer's best, from budget_weigh_network */
+    double retake_s;     /* spent on timing disturbed batches again */
+    int state;           /* how many lasting changes the boards have made */
+    bool clocks_changed; /* one of them showed in the clocks, and not only in times */
+    double outdated_s;   /* spent on retaking trials of earlier states */
     int rounds;
     bool ever_built;
 
