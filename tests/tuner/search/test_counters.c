@@ -176,7 +176,7 @@ static void ddr_counts_stand_beside_the_predicted_dma(void **state) {
     assert_true(RUNS * cell(&rig, "ddr_written_bytes") == MOCK_WRITTEN_BYTES);
     assert_true(cell(&rig, "ddr_mhz") == 2112);
     assert_true(cell(&rig, "job_us") == 70 && cell(&rig, "npu_load_pct") == 40);
-    assert_true(isnan(cell(&rig, "read_bytes")) && isnan(cell(&rig, "npu_temperature_c")));
+    assert_true(isnan(cell(&rig, "read_bytes")) && cell(&rig, "npu_temperature_c") == 61.5);
     text_free(&rig.report);
 }
 
