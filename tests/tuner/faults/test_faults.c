@@ -59,7 +59,7 @@ static const char *keep(Case *test, char *text) {
 }
 
 static CliRun start(Case *test, bool impatient) {
-    const char *words[16 + 2 * MAX_BOARDS] = {impatient ? "NPUTUNE_AGENT_TIMEOUT=1"
+    const char *words[16 + 2 * MAX_BOARDS] = {impatient ? "NPUTUNE_AGENT_TIMEOUT=2"
                                                         : "NPUTUNE_AGENT_TIMEOUT=60",
                                               "tune",
                                               test->layers,
@@ -157,6 +157,10 @@ static void run_case(int seed) {
     const char *tried_query =
         "SELECT count(DISTINCT task || config) FROM trials WHERE outcome NOT NULL";
     int tried = count(&test, tried_query);
+    FaultKind kind = test.fault.kind;
+    bool comes_back = kind != FAULT_KILL_TUNER && test.fault.moment > 0 && test.boards == 1;
+    if (comes_back && !test.fault.restarts)
+        assert_int_equal(tried, TASKS * TRIALS);
 
     cJSON *summary = cli_json(cli_wait(start(&test, false)));
     assert_true(cJSON_GetNumberValue(cJSON_GetObjectItem(summary, "measured")) <=
