@@ -164,15 +164,6 @@ static bool acquit(const Batch *batch, StoredTrial mark) {
     return false;
 }
 
-/* Whether another trial than MARK bars its candidate, as when several boards ran it at once. */
-static bool is_barred_otherwise(const StoredTrial *mark, const StoredTrial *stored, int count) {
-    for (const StoredTrial *other = stored; other < stored + count; other++)
-        if (other != mark && !other->superseded && strcmp(other->config, mark->config) == 0 &&
-            (!other->finished || other->timing.outcome != OUTCOME_OK))
-            return true;
-    return false;
-}
-
 /* With a board, BATCH asks only about the marks that it made: others may be in flight. */
 static bool is_asked_about(const Batch *batch, const StoredTrial *mark) {
     return !batch->board || (mark->device && strcmp(mark->device, batch->board->name) == 0);
@@ -189,13 +180,10 @@ static bool review_marks(Tuning *tuning, const Batch *batch, Error *error) {
         if (stored[index].finished || is_under_way(tuning, &stored[index]))
             continue;
         StoredTrial *mark = &stored[index];
-        if (is_asked_about(batch, mark) && has_survived(tuning, mark) &&
-            (is_barred_otherwise(mark, stored, count) || acquit(batch, *mark))) {
+        if (is_asked_about(batch, mark) && has_survived(tuning, mark) && acquit(batch, *mark))
             ok = store_forget_trial(store, mark->id, error);
-            mark->superseded = true;
-        } else {
+        else
             batch->task->has_marks = true;
-        }
     }
     arena_free(&arena);
     return ok;

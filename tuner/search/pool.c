@@ -153,6 +153,9 @@ static void time_next_batch(Worker *worker) {
 static bool has_work(const Pool *pool, const Board *board) {
     if (pool->failed || !board_works(board) || (pool->queued == 0 && !board->reference))
         return false;
+    /* NPUs time the reference in turn, so that a kernel that hangs one reaches no other. */
+    if (board->reference && board->device->hardware.target == TARGET_RKNPU && pool->running > 0)
+        return false;
     return !board_needs_quiet(board) || (!pool->host_taken && !pool->unseen);
 }
 
