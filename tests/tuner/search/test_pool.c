@@ -25,7 +25,7 @@ struct Farm {
     pthread_mutex_t lock;
     FarmBoard members[BOARDS];
     Board boards[BOARDS];
-    int timing, most_timing, built_while_timing;
+    int timing, most_timing, built, built_while_timing;
     int meeting;      /* calls for several candidates wait until so many were under way at once */
     bool await_build; /* the next such call waits for a kernel to be built */
     int reopened, closed;
@@ -73,6 +73,10 @@ static bool time_on_board(Device *device, const Candidate *candidates, int count
 static bool emit_and_count(const Space *space, const Config *config, const OpConstants *constants,
                            const Bindings *bindings, Build *build, Error *error) {
     pthread_mutex_lock(&current->lock);
+    /* The default and the first batch come before any call that could wait for a build. */
+    bool meets = current->await_build && ++current->built == 6;
+    for (int waited = 0; meets && waited < PATIENCE_MS && current->timing == 0; waited++)
+        pause_unlocked(current);
     current->built_while_timing += current->timing > 0;
     pthread_mutex_unlock(&current->lock);
     return current->emit(space, config, constants, bindings, build, error);
