@@ -89,19 +89,21 @@ static bool is_disturbed(const Batch *batch, const Timing *timings) {
     return record_us > 0 && timings[0].time_us > QUIET * record_us;
 }
 
-/* Other work slows kernels unequally, which levelling cannot undo. So a sweep times a disturbed
- * batch again while it can afford to, and keeps each candidate's best timing, or its failure. */
+/* Other work and unlucky memory slow kernels unequally, which levelling cannot undo. So a sweep
+ * times each batch twice, and a disturbed one again while it can afford to. It keeps each
+ * candidate's best timing, or its failure. */
 static bool retake(Tuning *tuning, const Batch *batch, Timing *timings, Error *error) {
-    for (int take = 0; take < SWEEP_RETAKES && is_disturbed(batch, timings); take++) {
+    for (int take = 0; take < SWEEP_RETAKES && (take == 0 || is_disturbed(batch, timings));
+         take++) {
         double start = tuning_now(tuning);
-        if (tuning->retake_s >= RETAKE_SHARE * (start - tuning->start))
+        if (take > 0 && tuning->retake_s >= RETAKE_SHARE * (start - tuning->start))
             break;
         Timing again[BATCH_MAX];
         memcpy(again, timings, sizeof again);
         int state = tuning->state;
         if (!care_take(tuning, batch, time_together, again, error))
             return false;
-        tuning->retake_s += tuning_now(tuning) - start;
+        tuning->retake_s += take > 0 ? tuning_now(tuning) - start : 0;
         for (int index = 0; index < batch->count; index++)
             if (again[index].outcome != OUTCOME_OK || tuning->state != state ||
                 again[index].time_us < timings[index].time_us)

@@ -237,7 +237,7 @@ static void a_sweep_waits_for_quiet_but_not_for_long(void **state) {
     mock->options.trials = MOCK_POINTS;
     mock->slow_after = 20;
     tune(mock);
-    int undisturbed = MOCK_POINTS + 16 + mock->summary.retimed; /* with each batch's anchor */
+    int undisturbed = 2 * (MOCK_POINTS + 16) + mock->summary.retimed; /* twice, with anchors */
     int retaken = 25; /* the trials from before the change, with their anchors */
     assert_in_range(mock->timings, undisturbed + 10, 1.45 * (undisturbed + retaken));
 }
