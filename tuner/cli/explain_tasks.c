@@ -66,7 +66,7 @@ static bool load_trials(const Explaining *job, Subject *subject, Arena *arena, E
             ok =
                 store_trials(job->store, tasks[i].id, arena, &trials, &subject->trial_count, error);
     int kept = 0;
-    for (int at = 0; ok && at < subject->trial_count; at++)
+    for (int at = 0; ok && trials && at < subject->trial_count; at++)
         if (!trials[at].superseded)
             trials[kept++] = trials[at];
     subject->trial_count = kept;

@@ -20,6 +20,7 @@ static const double HEAT_PATIENCE_S = 120, CLOCK_PATIENCE_S = 6;
 static const double LIMIT_SHARE = 0.25, PAUSES_PER_WORK = 3;
 
 static const double REACH = 1.3; /* a change of state may favour one kernel over another so much */
+static const double LUCK = 1.1;  /* and an incumbent's first time may flatter it so much */
 /* When only times show a change, other work may be the cause, so retakes get little time. */
 static const double DRIFT_RETAKE_S = 3, DRIFT_RETAKE_SHARE = 0.05;
 
@@ -182,11 +183,14 @@ void care_watch_anchor(Tuning *tuning, const Batch *batch, const Timing *timings
     double undo = care->streak ? exp(-care->streak_sum / care->streak) : 1;
     for (int index = 0; index < batch->count; index++) {
         Trial *trial = &trials[batch->trials[index]];
-        if (timings[index].outcome == OUTCOME_OK &&
-            (trial->usual_us == 0 || trial->usual_on != board)) {
+        if (timings[index].outcome != OUTCOME_OK)
+            continue;
+        if (trial->usual_us == 0 || trial->usual_on != board)
             trial->usual_us = undo * timings[index].time_us;
-            trial->usual_on = board;
-        }
+        else if (care->streak == 0 && trial->usual_us < timings[index].time_us &&
+                 timings[index].time_us < LUCK * trial->usual_us)
+            trial->usual_us = (trial->usual_us + timings[index].time_us) / 2;
+        trial->usual_on = board;
     }
 }
 

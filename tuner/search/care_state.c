@@ -12,7 +12,7 @@ enum { LASTING_STREAK = 3, ASSUMED_SHIFTS = 3 };
 
 static const double SAME_CLOCK = 0.03;
 /* A large shift is at least LEAST_SHIFT, and this many deviations. */
-static const double LEAST_SHIFT = 0.1, DEVIATIONS = 3;
+static const double LEAST_SHIFT = 0.125, DEVIATIONS = 3;
 static const double ASSUMED_NOISE = 0.03;
 
 bool care_is_hot(const Conditions *now) {

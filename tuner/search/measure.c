@@ -222,7 +222,7 @@ bool batch_measure(Tuning *tuning, const Batch *planned, Error *error) {
     double spent_s = fmax(tuning_now(tuning) - batch->board->care.waited_s - start, 0);
     task->timing_s = spent_s / batch->count;
     if (batch->retakes)
-        tuning->outdated_s += spent_s;
+        tuning->outdated_s += spent_s + task->data_s;
     care_watch_anchor(tuning, batch, timings);
     Batch news = {task, batch->phase, .board = batch->board};
     enter_results(tuning, batch, timings, &news);

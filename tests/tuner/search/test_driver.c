@@ -181,8 +181,8 @@ static void the_best_wins_on_a_device_that_slows_down(void **state) {
 static void a_table_without_finals_takes_the_drift_out(void **state) {
     Mock *mock = *state;
     mock->time_us[1][0] = 90;
-    mock->slow_after = 6;
-    mock->stop_after = 20;
+    mock->slow_after = 12;
+    mock->stop_after = 40;
     mock->options.strategy = &grid_strategy;
     assert_false(mock_tune(mock));
     assert_int_equal(mock_winner(mock, 0), 10);
@@ -201,7 +201,7 @@ static void levelled_times_do_not_sink_over_a_noisy_sweep(void **state) {
         mock_add_layer(&mock, "layer", 13, 1);
         mock.noise = 0.1;
         mock.random.state = (uint64_t)seed;
-        mock.stop_after = 72;
+        mock.stop_after = 144;
         mock.options.strategy = &grid_strategy;
         mock.options.trials = MOCK_POINTS;
         assert_false(mock_tune(&mock));
