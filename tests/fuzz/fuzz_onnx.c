@@ -72,6 +72,11 @@ static void seed_network(const char *const nodes[][4], int count) {
     model_constant(&model, "s", ELEMENT_FLOAT, "", &(float){0.5f}, 4);
     model_constant(&model, "z", ELEMENT_INT8, "", NULL, 1);
     model_constant(&model, "pads", ELEMENT_INT64, "8", (int64_t[8]){0, 0, 1, 1, 0, 0, 1, 1}, 64);
+    model_constant(&model, "sv", ELEMENT_FLOAT, "2", (float[]){0.5f, 0.25f}, 8);
+    model_constant(&model, "zv", ELEMENT_INT8, "2", NULL, 2);
+    model_constant(&model, "scales", ELEMENT_FLOAT, "4", (float[]){1, 1, 2, 2}, 16);
+    model_constant(&model, "one", ELEMENT_INT64, "1", (int64_t[]){1}, 8);
+    model_constant(&model, "two", ELEMENT_INT64, "1", (int64_t[]){2}, 8);
     for (int i = 0; i < count; i++)
         model_node(&model, nodes[i][0], nodes[i][1], nodes[i][2], nodes[i][3]);
     model_output(&model, "y");
@@ -108,6 +113,33 @@ static const char *const int8_network[][4] = {
     {"DequantizeLinear", "i,s,z", "y", ""},
 };
 
+static const char *const layout_network[][4] = {
+    {"Conv", "x,w", "c", ""},
+    {"Resize", "c,,scales", "r", "mode=nearest"},
+    {"Pad", "r,pads", "p", "mode=edge"},
+    {"Slice", "p,one,two,two", "l", ""},
+    {"Gather", "l,one", "g", "axis=3"},
+    {"ReduceMean", "g", "e", "axes=2"},
+    {"ArgMax", "e", "y", "axis=1"},
+};
+static const char *const per_channel_network[][4] = {
+    {"QuantizeLinear", "x,s,z", "q", ""},
+    {"DequantizeLinear", "q,s,z", "d", ""},
+    {"DequantizeLinear", "wq,sv,zv", "v", "axis=0"},
+    {"Conv", "d,v,b", "c", ""},
+    {"Clip", "c,s", "k", ""},
+    {"QuantizeLinear", "k,s,z", "e", ""},
+    {"DequantizeLinear", "e,s,z", "f", ""},
+    {"Add", "f,d", "a", ""},
+    {"QuantizeLinear", "a,s,z", "h", ""},
+    {"DequantizeLinear", "h,s,z", "i", ""},
+    {"MaxPool", "i", "o", "kernel_shape=2,2"},
+    {"Transpose", "o", "t", "perm=0,2,3,1"},
+    {"Tanh", "t", "u", ""},
+    {"Neg", "u", "n", ""},
+    {"QuantizeLinear", "n,s,z", "y", ""},
+};
+
 static void make_seeds(void) {
     glob_t found = {0};
     glob("/usr/share/libonnx-testdata/data/node/*", 0, NULL, &found);
@@ -116,6 +148,8 @@ static void make_seeds(void) {
     globfree(&found);
     seed_network(float_network, COUNT_OF(float_network));
     seed_network(sequence_network, COUNT_OF(sequence_network));
+    seed_network(layout_network, COUNT_OF(layout_network));
+    seed_network(per_channel_network, COUNT_OF(per_channel_network));
     seed_network(int8_network, COUNT_OF(int8_network));
 }
 
@@ -140,4 +174,7 @@ static bool run(const uint8_t *data, size_t size, Error *error) {
     return ok;
 }
 
-const FuzzTarget fuzz_target = {make_seeds, run, mutate_onnx};
+static const char *const words[] = {"nputune.",   "com.microsoft", "QLinear",
+                                    "SAME_UPPER", "batch",         NULL};
+
+const FuzzTarget fuzz_target = {make_seeds, run, mutate_onnx, words};

@@ -6,8 +6,9 @@
 #include "base/arena.h"
 #include "base/memory.h"
 #include "tests/fuzz/fuzz.h"
+#include "tuner/graph/tensor.h"
 
-enum { EARLIER_MODELS = 64, SPARE_BYTES = 16 };
+enum { EARLIER_MODELS = 64, SPARE_BYTES = 16, MAX_REFITTED_BYTES = 1024 };
 
 /* One value of a field. COUNT is that of a repeated field, whose array is at MEMBER. */
 typedef struct {
@@ -18,6 +19,7 @@ typedef struct {
 
 typedef struct {
     const ProtobufCFieldDescriptor *only; /* or NULL for any */
+    bool numbers;                         /* only integers and raw data, which decide the most */
     Place place;
     int seen;
 } Choice;
@@ -41,6 +43,12 @@ static size_t count_values(const ProtobufCFieldDescriptor *field, const char *me
     return *(void *const *)(message + field->offset) != NULL;
 }
 
+static bool is_eligible(const Choice *choice, const ProtobufCFieldDescriptor *field) {
+    if (choice->numbers)
+        return field->type == PROTOBUF_C_TYPE_INT64 || field->type == PROTOBUF_C_TYPE_BYTES;
+    return !choice->only || choice->only == field;
+}
+
 static void choose(ProtobufCMessage *message, Choice *choice, Random *random) {
     char *base = (char *)message;
     for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
@@ -49,8 +57,7 @@ static void choose(ProtobufCMessage *message, Choice *choice, Random *random) {
         char *member = base + field->offset, *values = repeated ? *(char **)member : member;
         for (size_t j = 0, count = count_values(field, base); j < count; j++) {
             void *value = values + j * value_size(field);
-            if ((!choice->only || choice->only == field) &&
-                random_between(random, 0, choice->seen++) == 0)
+            if (is_eligible(choice, field) && random_between(random, 0, choice->seen++) == 0)
                 choice->place =
                     (Place){field, member, value,
                             repeated ? (size_t *)(base + field->quantifier_offset) : NULL};
@@ -99,8 +106,43 @@ static void remove_value(const Place *place) {
     memmove(place->value, (char *)place->value + size, (size_t)(last - (char *)place->value));
 }
 
+/* Gives raw data the length that its tensor's shape asks for, by repeating it. */
+static void refit(Onnx__TensorProto *tensor, Arena *arena) {
+    double size = element_size(element_type(tensor->data_type));
+    for (size_t axis = 0; axis < tensor->n_dims; axis++)
+        size *= (double)tensor->dims[axis];
+    ProtobufCBinaryData old = tensor->raw_data;
+    if (!old.len || !(size >= 0 && size <= MAX_REFITTED_BYTES))
+        return;
+    tensor->raw_data = (ProtobufCBinaryData){(size_t)size, arena_alloc(arena, (size_t)size)};
+    for (size_t i = 0; i < tensor->raw_data.len; i++)
+        tensor->raw_data.data[i] = old.data[i % old.len];
+}
+
+/* Makes a node take one of the graph's tensors, or become another operator. */
+static void rewire(const Onnx__GraphProto *graph, const Onnx__GraphProto *donor, Random *random) {
+    Onnx__NodeProto *node = graph->node[random_next(random) % graph->n_node];
+    const Onnx__NodeProto *other = donor->node[random_next(random) % donor->n_node];
+    const Onnx__NodeProto *source = graph->node[random_next(random) % graph->n_node];
+    int kind = random_between(random, 0, 3);
+    if (kind < 2 || !node->n_input) {
+        node->op_type = other->op_type;
+        node->attribute = other->attribute;
+        node->n_attribute = other->n_attribute;
+        return;
+    }
+    char **input = &node->input[random_next(random) % node->n_input];
+    char *weight = graph->n_initializer
+                       ? graph->initializer[random_next(random) % graph->n_initializer]->name
+                       : NULL;
+    if (kind == 2 && weight)
+        *input = weight;
+    else if (source->n_output)
+        *input = source->output[0];
+}
+
 static void change(ProtobufCMessage *model, ProtobufCMessage *donor, Arena *arena, Random *random) {
-    Choice choice = {0};
+    Choice choice = {.numbers = random_between(random, 0, 1)};
     choose(model, &choice, random);
     const Place *place = &choice.place;
     Choice other = {place->field};
@@ -118,6 +160,18 @@ static void change(ProtobufCMessage *model, ProtobufCMessage *donor, Arena *aren
         memcpy(place->value, other.place.value, value_size(place->field));
     else
         change_value(place, arena, random);
+}
+
+static void change_model(ProtobufCMessage *model, ProtobufCMessage *donor, Arena *arena,
+                         Random *random) {
+    const Onnx__GraphProto *graph = ((Onnx__ModelProto *)model)->graph;
+    const Onnx__GraphProto *other = ((Onnx__ModelProto *)donor)->graph;
+    if (graph && other && graph->n_node && other->n_node && random_between(random, 0, 4) == 0)
+        rewire(graph, other, random);
+    else
+        change(model, donor, arena, random);
+    for (size_t i = 0; graph && i < graph->n_initializer; i++)
+        refit(graph->initializer[i], arena);
 }
 
 static void *allocate(void *arena, size_t size) {
@@ -149,7 +203,7 @@ size_t mutate_onnx(uint8_t *data, size_t size, size_t room, Random *random) {
     Arena arena = {0};
     ProtobufCMessage *model = unpack(data, size, &arena);
     if (model)
-        change(model, unpack_donor(data, size, &arena, random), &arena, random);
+        change_model(model, unpack_donor(data, size, &arena, random), &arena, random);
     bool fits = model && protobuf_c_message_get_packed_size(model) <= room;
     size = fits ? protobuf_c_message_pack(model, data) : 0;
     arena_free(&arena);

@@ -141,8 +141,31 @@ static void folding_has_one_budget_for_all_sweeps(void **state) {
     graph_free(&graph);
 }
 
+static void a_file_cannot_use_internal_operators(void **state) {
+    (void)state;
+    ModelBuilder model = {.opset = 13};
+    model_input(&model, "x", "1");
+    model_node(&model, "nputune.Dense", "x", "y", "");
+    assert_model_refused(&model, "(nputune.Dense): that domain");
+}
+
+static void a_vast_window_is_not_folded(void **state) {
+    (void)state;
+    Graph graph;
+    Error error;
+    ModelBuilder model = {.opset = 13};
+    model_constant(&model, "x", ELEMENT_FLOAT, "1,1,1,1", NULL, 4);
+    model_node(&model, "MaxPool", "x", "y",
+               "kernel_shape=1000001,1000001 pads=0,0,1000000,1000000");
+    assert_ok(model_load(model_save(&model, "m.onnx"), NULL, &graph, &error), error);
+    assert_false(graph.values[graph_find_value(&graph, "y")].is_constant);
+    graph_free(&graph);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_file_cannot_use_internal_operators),
+        cmocka_unit_test(a_vast_window_is_not_folded),
         cmocka_unit_test(json_is_bounded),
         cmocka_unit_test(cells_and_headers_are_bounded),
         cmocka_unit_test(a_large_array_is_judged_by_its_header),

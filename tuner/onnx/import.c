@@ -185,6 +185,9 @@ static bool read_node(Importer *importer, const Onnx__NodeProto *proto) {
     if (strcmp(type, "If") == 0)
         return read_if(importer, proto, name) ||
                fail_within(importer->error, "node '%s' (If)", name);
+    if (strncmp(type, "nputune.", strlen("nputune.")) == 0)
+        return fail_input(importer->error, "node '%s' (%s): that domain is kept for the passes",
+                          name, type);
     if (subgraph(proto, "body"))
         return fail_input(importer->error, "node '%s' (%s): control flow is not supported", name,
                           type);

@@ -1,8 +1,10 @@
 /* Shape inference and constant folding, in one sweep because each feeds the other. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "tuner/graph/internal.h"
 #include "tuner/ops/operator.h"
 #include "tuner/passes/list.h"
 #include "tuner/passes/passes.h"
@@ -15,6 +17,7 @@ enum {
 typedef struct {
     int64_t budget; /* of elements still to be made */
     int64_t bytes;  /* that the graph may still spend */
+    int64_t terms;  /* that sums and windows may still take */
     bool weights;   /* whether DequantizeLinear is folded like any other node */
 } Folding;
 
@@ -64,6 +67,33 @@ static bool has_operands(const Call *call, bool *symbolic) {
     return !*symbolic || call->definition->flags & OPERATOR_SYMBOLIC;
 }
 
+static int64_t window_taps(const Node *node, int rank) {
+    bool general = node_is(node, POOL_NODE);
+    int64_t taps = 1;
+    for (int i = 0; i < (general ? rank : rank - 2); i++)
+        taps = dim_multiply(
+            NULL, taps,
+            max_int(node_integer_at(node, general ? "kernel" : "kernel_shape", i, 1), 1));
+    return taps;
+}
+
+/* How many terms go into one element of a product, a window or a variadic operator; else 0. */
+static int64_t terms_per_element(const Call *call) {
+    const Node *node = call->node;
+    const Tensor *x = call->in[0], *weights = call->in[1];
+    if (node_dense(node))
+        return op_macs(&node_dense(node)->op) / op_output_elements(&node_dense(node)->op);
+    if (strncmp(node->type, "Conv", strlen("Conv")) == 0)
+        return dim_multiply(NULL, weights->dims[!node_is(node, "ConvTranspose")],
+                            tensor_span(weights, 2, weights->rank));
+    if (node_is(node, "Gemm") || strncmp(node->type, "MatMul", strlen("MatMul")) == 0)
+        return x->dims[node_is(node, "Gemm") && node_integer(node, "transA", 0) ? 0 : x->rank - 1];
+    if (strstr(node->type, "Pool"))
+        return window_taps(node, x->rank);
+    return call->definition->most_inputs == VARIADIC && !node_is(node, "Concat") ? node->input_count
+                                                                                 : 0;
+}
+
 /* Charges the outputs to the budgets if they can be held. Arithmetic on sizes is always done. */
 static bool afford_outputs(const Call *call, bool symbolic, Folding *folding) {
     int64_t total = 0, bytes = 0, most = symbolic ? MAX_SYMBOLIC_ELEMENTS : FOLDING_MAX_ELEMENTS;
@@ -76,6 +106,10 @@ static bool afford_outputs(const Call *call, bool symbolic, Folding *folding) {
     if (total > MAX_SYMBOLIC_ELEMENTS && (total > folding->budget || bytes > folding->bytes) &&
         !symbolic)
         return false;
+    int64_t terms = symbolic ? 0 : dim_multiply(NULL, total, terms_per_element(call));
+    if (terms > max_int(folding->terms, MAX_SYMBOLIC_ELEMENTS))
+        return false;
+    folding->terms -= terms;
     folding->budget -= total;
     folding->bytes -= bytes;
     return true;
@@ -202,7 +236,8 @@ static bool sweep(Graph *graph, bool weights, Error *error) {
     if (!graph->weight_bytes)
         graph->weight_bytes = max_int(constant_bytes(graph), 1);
     int64_t allowed = FOLDING_MAX_BYTES + FOLDING_WEIGHT_FACTOR * graph->weight_bytes;
-    Folding folding = {FOLDING_BUDGET, allowed - graph->folded_bytes, weights};
+    int64_t left = allowed - graph->folded_bytes;
+    Folding folding = {FOLDING_BUDGET, left, left, weights};
     for (int i = 0; i < graph->order_count; i++)
         if (!infer_node(graph, graph->order[i], &folding, error))
             return false;
