@@ -162,10 +162,26 @@ static void a_vast_window_is_not_folded(void **state) {
     graph_free(&graph);
 }
 
+static void empty_tensors_of_vast_extent_fold(void **state) {
+    (void)state;
+    Graph graph;
+    Error error;
+    ModelBuilder model = {.opset = 13};
+    model_constant(&model, "x", ELEMENT_FLOAT, "1,0,4611686018427387904", NULL, 0);
+    model_constant(&model, "w", ELEMENT_FLOAT, "0,1,1", NULL, 0);
+    model_node(&model, "Concat", "x,x,x", "y", "axis=2");
+    model_node(&model, "ConvTranspose", "x,w", "z", "strides=9 output_shape=1");
+    assert_ok(model_load(model_save(&model, "m.onnx"), NULL, &graph, &error), error);
+    assert_true(graph.values[graph_find_value(&graph, "y")].is_constant);
+    assert_true(graph.values[graph_find_value(&graph, "z")].is_constant);
+    graph_free(&graph);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_cannot_use_internal_operators),
         cmocka_unit_test(a_vast_window_is_not_folded),
+        cmocka_unit_test(empty_tensors_of_vast_extent_fold),
         cmocka_unit_test(json_is_bounded),
         cmocka_unit_test(cells_and_headers_are_bounded),
         cmocka_unit_test(a_large_array_is_judged_by_its_header),

@@ -185,9 +185,10 @@ static void pad_transposed(const Call *call, Window *window) {
     const Node *node = call->node;
     bool upper = strcmp(node_text(node, "auto_pad", ""), "SAME_UPPER") == 0;
     for (int i = 0; i < window->rank; i++) {
-        Dim total = window->stride[i] * (call->in[0]->dims[2 + i] - 1) +
-                    node_integer_at(node, "output_padding", i, 0) + reach(call->pool, window, i) -
-                    call->out->dims[2 + i];
+        Dim last = dim_multiply(NULL, window->stride[i], call->in[0]->dims[2 + i] - 1);
+        Dim rest =
+            dim_add(NULL, node_integer_at(node, "output_padding", i, 0), reach(NULL, window, i));
+        Dim total = dim_add(NULL, last, rest) - call->out->dims[2 + i];
         window->before[i] = total < 0 ? 0 : upper ? total / 2 : total - total / 2;
     }
 }

@@ -133,6 +133,14 @@ static bool settle(const DimPool *pool, Tensor *tensor, Error *error) {
     return true;
 }
 
+/* An empty tensor's other dimensions may be too large to compute with. */
+static bool has_only_empty_outputs(const Call *call) {
+    for (int slot = 0; slot < call->node->output_count; slot++)
+        if (tensor_count(&call->out[slot]) > 0)
+            return false;
+    return true;
+}
+
 /* Gives the outputs content where that is possible; fails only for want of memory. */
 static bool evaluate(Call *call, Folding *folding) {
     int count = call->node->output_count;
@@ -151,7 +159,7 @@ static bool evaluate(Call *call, Folding *folding) {
         call->out[slot].symbolic = symbolic;
         ok = tensor_allocate(&call->out[slot], call->error);
     }
-    bool known = ok && call->definition->evaluate(call);
+    bool known = ok && (has_only_empty_outputs(call) || call->definition->evaluate(call));
     for (int slot = 0; slot < count; slot++) {
         if (known)
             ok = ok && settle(call->pool, &call->out[slot], call->error);
