@@ -6,7 +6,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "tests/hw/core_stream.h"
 
-enum { MAX_TASKS = 2, BUFFER_BYTES = 1 << 15, WORD = sizeof(uint64_t) };
+enum { MAX_TASKS = 2, BUFFER_BYTES = 1 << 15, REUSE_BOTH = 3 << 12, WORD = sizeof(uint64_t) };
 
 typedef struct {
     uint16_t words;
@@ -30,6 +30,7 @@ static void make_seeds(void) {
     static const Shape shapes[] = {
         {4, 4, 32, 32, 1, 1, 1, 1, 0},
         {5, 4, 32, 32, 3, 3, 2, 1, 1},
+        {6, 9, 16, 64, 5, 3, 1, 1, 2},
         {4, 2, 32, 16, 1, 1, 1, 1, 0, .fp16 = true},
         {5, 5, 64, 64, 3, 3, 1, 2, 1, .depthwise = true},
         {4, 4, 32, 32, 3, 3, 1, 1, 1, .fp16 = true, .depthwise = true},
@@ -37,14 +38,20 @@ static void make_seeds(void) {
     for (const Shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
         Stream streams[2] = {stream_convolution(shape), stream_convolution(shape)};
         seed(streams, 1);
+        stream_set(&streams[1], CBUF_CON0, stream_get(&streams[1], CBUF_CON0) | REUSE_BOTH);
         seed(streams, 2);
-        stream_add_residual(&streams[0], shape);
-        seed(streams, 1);
-        if (shape->fp16)
-            stream_use_linear_tables(&streams[1], 2, true);
-        else
-            stream_use_records(&streams[1], 8);
+        streams[1] = streams[0];
+        stream_use_linear_tables(&streams[1], 2, true);
         seed(streams + 1, 1);
+        streams[1] = streams[0];
+        if (!shape->fp16) {
+            stream_use_records(&streams[1], 8);
+            seed(streams + 1, 1);
+        }
+        if (!shape->depthwise) {
+            stream_add_residual(&streams[0], shape);
+            seed(streams, 1);
+        }
     }
 }
 
