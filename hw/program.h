@@ -9,7 +9,7 @@
 enum {
     BUFFER_ALIGNMENT = 64,
     BUFFER_SLACK = 256, /* bytes after every buffer that kernels may read but not write */
-    STEP_MAX_SIZES = 8,
+    STEP_MAX_SIZES = 48,
     PROGRAM_MAX_THREADS = 1024,
     NPU_MAX_CORES = 3, /* they are queues 1 to 3 */
     CACHE_LINE = 64,

@@ -190,7 +190,10 @@ static void write_call(const CpuCall *call, cJSON *json) {
     write_records(json, "arguments", argument_fields, call->arguments, call->argument_count,
                   sizeof(BufferRef));
     cJSON *sizes = cJSON_AddArrayToObject(json, "sizes");
-    for (int i = 0; i < STEP_MAX_SIZES; i++) {
+    int count = STEP_MAX_SIZES;
+    while (count > 0 && call->sizes[count - 1] == 0)
+        count--;
+    for (int i = 0; i < count; i++) {
         char digits[24]; /* a JSON number would lose bits */
         snprintf(digits, sizeof digits, "%" PRId64, call->sizes[i]);
         cJSON_AddItemToArray(sizes, cJSON_CreateString(digits));

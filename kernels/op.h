@@ -29,6 +29,9 @@ typedef enum {
     ACTIVATION_COUNT
 } Activation;
 
+/* The sizes that a generic kernel takes at run time. Channels vary only without const_b. */
+enum { VARY_BATCH = 1, VARY_IN_H = 2, VARY_IN_W = 4, VARY_IN_C = 8, VARY_OUT_C = 16 };
+
 /* Everything that decides which kernel is fastest; never a name or a weight's value. */
 typedef struct {
     OpKind kind;
@@ -41,6 +44,7 @@ typedef struct {
     Activation activation;
     bool residual;      /* added after the activation */
     bool residual_relu; /* a ReLU follows that sum */
+    unsigned varying;   /* VARY_ bits; 0 for a kernel of one shape */
 } Op;
 
 typedef struct {
