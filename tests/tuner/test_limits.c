@@ -177,11 +177,24 @@ static void empty_tensors_of_vast_extent_fold(void **state) {
     graph_free(&graph);
 }
 
+static void surplus_pads_are_refused(void **state) {
+    (void)state;
+    ModelBuilder model = {.opset = 13};
+    model_input(&model, "x", "1,1,4,4");
+    model_constant(&model, "w", ELEMENT_FLOAT, "1,1,1,1", NULL, 4);
+    model_constant(&model, "pads", ELEMENT_INT64, "64", (int64_t[64]){[63] = 1}, 512);
+    model_node(&model, "Pad", "x,pads", "p", "");
+    model_node(&model, "Conv", "p,w", "y", "");
+    model_output(&model, "y");
+    assert_model_refused(&model, "node 'p' (Pad): it has more pads");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_cannot_use_internal_operators),
         cmocka_unit_test(a_vast_window_is_not_folded),
         cmocka_unit_test(empty_tensors_of_vast_extent_fold),
+        cmocka_unit_test(surplus_pads_are_refused),
         cmocka_unit_test(json_is_bounded),
         cmocka_unit_test(cells_and_headers_are_bounded),
         cmocka_unit_test(a_large_array_is_judged_by_its_header),

@@ -7,6 +7,9 @@
 
 bool infer_pad(Call *call) {
     DimList pads, axes;
+    if ((call->in[1]->content && tensor_count(call->in[1]) > 2 * MAX_RANK) ||
+        (call->in[3] && call->in[3]->content && tensor_count(call->in[3]) > MAX_RANK))
+        return fail_input(call->error, "it has more pads or axes than its input's rank allows");
     if (!call_list(call, 1, 2 * MAX_RANK, &pads) || !call_list(call, 3, MAX_RANK, &axes))
         return true;
     infer_same(call);
