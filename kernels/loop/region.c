@@ -24,6 +24,34 @@ static struct {
     Text loops[REGION_MAX_AXES + 1];
 } outer = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+static void own_positions(Arena *arena, Access *access) {
+    if (access->position_count == 0)
+        return;
+    access->positions =
+        arena_copy(arena, access->positions, access->position_count * sizeof(Position));
+    for (Position *at = access->positions; at < access->positions + access->position_count; at++)
+        if (at->table)
+            at->table = arena_copy(arena, at->table, at->table_count * sizeof *at->table);
+}
+
+Region region_copy(const Region *region) {
+    Region copy = {.axis_count = region->axis_count, .argument_count = region->argument_count};
+    memcpy(copy.extents, region->extents, sizeof copy.extents);
+    for (int i = 0; i < region->expression_count; i++) {
+        Expression expression = region->expressions[i];
+        own_positions(&copy.arena, &expression.access);
+        if (expression.table)
+            expression.table = arena_copy(&copy.arena, expression.table, UINT8_MAX + 1);
+        region_add(&copy, expression);
+    }
+    for (int i = 0; i < region->store_count; i++) {
+        RegionStore store = region->stores[i];
+        own_positions(&copy.arena, &store.access);
+        *ARRAY_PUSH(copy.stores, copy.store_count) = store;
+    }
+    return copy;
+}
+
 void region_free(Region *region) {
     free(region->expressions);
     free(region->stores);

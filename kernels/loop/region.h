@@ -130,9 +130,23 @@ static inline int region_add(Region *region, Expression expression) {
     return region->expression_count - 1;
 }
 
+/* Shares nothing with REGION. The caller frees it. */
+Region region_copy(const Region *region);
 void region_free(Region *region);
 
 /* Adds the region's source and one step, whose pointers are ARGUMENTS. The generator orders, merges
  * and vectorises the loops by the strides. Equal regions share one function. */
 bool region_emit(const Region *region, const CpuDescription *cpu, int threads,
                  const BufferRef *arguments, const char *name, Build *build, Error *error);
+
+/* Likewise, for a call whose shape is known only at run time. The COUNT SAMPLES are its region at
+ * several shapes, the largest among them. They must differ only in their numbers, and no extent
+ * that changes may be 1. The function is right at every shape up to the largest, and its loops suit
+ * sample TYPICAL.
+ *
+ * Fills a row of SIZES for each sample, with what the step's sizes must be at its shape: the
+ * extents, strides and other integers that differ among the samples, and then zeros. The step
+ * starts with the typical sample's. */
+bool region_emit_generic(const Region *samples, int count, int typical, const CpuDescription *cpu,
+                         int threads, const BufferRef *arguments, const char *name, Build *build,
+                         int64_t (*sizes)[STEP_MAX_SIZES], Error *error);

@@ -20,6 +20,8 @@ typedef struct {
     /* Takes each region in order, with its arguments. Both are borrowed. */
     bool (*emit)(void *context, const Region *region, const BufferRef *arguments, Error *error);
     void *context;
+    /* The regions are samples for region_emit_generic, so no choice may depend on a size. */
+    bool generic;
 } Lowering;
 
 typedef enum {
