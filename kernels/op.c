@@ -1,6 +1,7 @@
 #include "kernels/op.h"
 
 #include <stddef.h>
+#include <string.h>
 
 #include "base/memory.h"
 
@@ -63,6 +64,29 @@ Op op_matmul(DType dtype, int m, int k, int n) {
     Op op = op_conv2d(dtype, k, 1, m, n, 1, 1);
     op.kind = OP_MATMUL;
     return op;
+}
+
+OpShape op_shape(const Op *op) {
+    return (OpShape){{op->batch, op->in_h, op->in_w, op->in_c, op->out_c}};
+}
+
+Op op_at_shape(const Op *op, const OpShape *shape) {
+    Op sized = *op;
+    sized.batch = shape->sizes[0];
+    sized.in_h = shape->sizes[1];
+    sized.in_w = shape->sizes[2];
+    sized.in_c = shape->sizes[3];
+    sized.out_c = shape->sizes[4];
+    sized.shape_count = 0;
+    return sized;
+}
+
+const char *op_size_name(OpKind kind, int index) {
+    static const char *const names[OP_KIND_COUNT][OP_VARYING_SIZES] = {
+        [OP_CONV2D] = {"batch", "in_h", "in_w", "in_c", "out_c"},
+        [OP_MATMUL] = {"batch", "in_h", "m", "k", "n"},
+    };
+    return names[kind][index];
 }
 
 static bool validate_fields(const Op *op, Error *error) {
@@ -132,8 +156,29 @@ static bool validate_volume(const Op *op, Error *error) {
     return true;
 }
 
-bool op_validate(const Op *op, Error *error) {
+static bool validate_sizes(const Op *op, Error *error) {
     return validate_fields(op, error) && validate_window(op, error) && validate_volume(op, error);
+}
+
+static bool validate_shapes(const Op *op, Error *error) {
+    if (op->shape_count < 0 || op->shape_count > (op->varying ? OP_MAX_SHAPES : 0))
+        return fail_input(error, "only a generic operator has shapes, and at most %d",
+                          OP_MAX_SHAPES);
+    OpShape own = op_shape(op);
+    for (const OpShape *shape = op->shapes; shape < op->shapes + op->shape_count; shape++) {
+        for (int i = 0; i < OP_VARYING_SIZES; i++)
+            if (shape->sizes[i] != own.sizes[i] && !(op->varying >> i & 1))
+                return fail_input(error, "%s differs among the shapes, but is not varying",
+                                  op_size_name(op->kind, i));
+        Op sized = op_at_shape(op, shape);
+        if (!validate_sizes(&sized, error))
+            return fail_within(error, "shapes");
+    }
+    return true;
+}
+
+bool op_validate(const Op *op, Error *error) {
+    return validate_sizes(op, error) && validate_shapes(op, error);
 }
 
 static void describe_pair(Text *text, char letter, int rows, int columns) {
@@ -163,6 +208,20 @@ static void describe_matmul(const Op *op, Text *text) {
                 op->const_b ? "" : " variable_b");
 }
 
+/* Such as " any(m=19,165,265)". */
+static void describe_varying(const Op *op, Text *text) {
+    const char *before = " any(";
+    for (int i = 0; i < OP_VARYING_SIZES; i++) {
+        if (!(op->varying >> i & 1))
+            continue;
+        text_printf(text, "%s%s", before, op_size_name(op->kind, i));
+        for (int shape = 0; shape < op->shape_count; shape++)
+            text_printf(text, "%c%d", shape ? ',' : '=', op->shapes[shape].sizes[i]);
+        before = " ";
+    }
+    text_printf(text, ")");
+}
+
 void op_describe(const Op *op, Text *text) {
     text_printf(text, "%s %s", op_kind_name(op->kind), dtype_name(op->dtype));
     if (op->kind == OP_MATMUL)
@@ -175,6 +234,8 @@ void op_describe(const Op *op, Text *text) {
         text_printf(text, " %s", activation_name(op->activation));
     if (op->residual)
         text_printf(text, " residual%s", op->residual_relu ? "_relu" : "");
+    if (op->varying)
+        describe_varying(op, text);
 }
 
 bool op_equal(const Op *a, const Op *b) {
@@ -183,7 +244,9 @@ bool op_equal(const Op *a, const Op *b) {
             return false;
     return a->kind == b->kind && a->dtype == b->dtype && a->const_b == b->const_b &&
            a->asymmetric_weights == b->asymmetric_weights && a->activation == b->activation &&
-           a->residual == b->residual && a->residual_relu == b->residual_relu;
+           a->residual == b->residual && a->residual_relu == b->residual_relu &&
+           a->varying == b->varying && a->shape_count == b->shape_count &&
+           memcmp(a->shapes, b->shapes, (size_t)a->shape_count * sizeof *a->shapes) == 0;
 }
 
 const char *op_kind_name(OpKind kind) {

@@ -32,6 +32,13 @@ typedef enum {
 /* The sizes that a generic kernel takes at run time. Channels vary only without const_b. */
 enum { VARY_BATCH = 1, VARY_IN_H = 2, VARY_IN_W = 4, VARY_IN_C = 8, VARY_OUT_C = 16 };
 
+enum { OP_VARYING_SIZES = 5, OP_MAX_SHAPES = 5 };
+
+/* One shape of a generic operator, in the order of the VARY_ bits. */
+typedef struct {
+    int sizes[OP_VARYING_SIZES];
+} OpShape;
+
 /* Everything that decides which kernel is fastest; never a name or a weight's value. */
 typedef struct {
     OpKind kind;
@@ -45,6 +52,9 @@ typedef struct {
     bool residual;      /* added after the activation */
     bool residual_relu; /* a ReLU follows that sum */
     unsigned varying;   /* VARY_ bits; 0 for a kernel of one shape */
+    /* Only a generic task has these. Its time is the mean over them. Generators ignore them. */
+    OpShape shapes[OP_MAX_SHAPES];
+    int shape_count;
 } Op;
 
 typedef struct {
@@ -128,6 +138,14 @@ static inline float op_gain(const OpConstants *constants, int channel) {
 /* With batch, groups, strides and dilations of 1, and no padding or epilogue. */
 Op op_conv2d(DType dtype, int in_c, int in_h, int in_w, int out_c, int kh, int kw);
 Op op_matmul(DType dtype, int m, int k, int n);
+
+OpShape op_shape(const Op *op);
+
+/* OP with the sizes of SHAPE, and no list of shapes. */
+Op op_at_shape(const Op *op, const OpShape *shape);
+
+/* The column of an OpShape's size number INDEX, such as "in_w" or "m". */
+const char *op_size_name(OpKind kind, int index);
 
 /* Refuses an impossible shape, or one past the limits, naming the column. Every tensor of a valid
  * operator, padding included, has fewer than 2^31 elements. */

@@ -198,6 +198,50 @@ bool op_from_cells(const char *const cells[OP_COLUMN_COUNT], Op *op, Error *erro
     return op_validate(op, error);
 }
 
+static bool read_varying_size(const cJSON *values, int index, Op *op) {
+    int count = cJSON_GetArraySize(values);
+    if (!cJSON_IsArray(values) || count > OP_MAX_SHAPES ||
+        (op->varying && count != op->shape_count))
+        return false;
+    op->varying |= 1U << index;
+    op->shape_count = count;
+    for (int shape = 0; shape < count; shape++) {
+        double size = cJSON_GetNumberValue(cJSON_GetArrayItem(values, shape));
+        if (!(size >= 1 && size <= INT_MAX) || size != floor(size))
+            return false;
+        op->shapes[shape].sizes[index] = (int)size;
+    }
+    return true;
+}
+
+/* VARYING has, for each size that varies, its value in each of the operator's shapes. */
+static bool read_varying(const cJSON *varying, Op *op, Error *error) {
+    for (int shape = 0; shape < OP_MAX_SHAPES; shape++)
+        op->shapes[shape] = op_shape(op);
+    int known = 0;
+    for (int i = 0; i < OP_VARYING_SIZES; i++) {
+        const cJSON *values = cJSON_GetObjectItem(varying, op_size_name(op->kind, i));
+        known += values && read_varying_size(values, i, op);
+    }
+    if (known == 0 || known != cJSON_GetArraySize(varying))
+        return fail_input(error,
+                          "varying must give equally many sizes, at most %d, for each of "
+                          "the columns that vary",
+                          OP_MAX_SHAPES);
+    return op_validate(op, error);
+}
+
+static void add_varying(const Op *op, cJSON *json) {
+    cJSON *varying = cJSON_AddObjectToObject(json, "varying");
+    for (int i = 0; i < OP_VARYING_SIZES; i++) {
+        if (!(op->varying >> i & 1))
+            continue;
+        cJSON *values = cJSON_AddArrayToObject(varying, op_size_name(op->kind, i));
+        for (int shape = 0; shape < op->shape_count; shape++)
+            cJSON_AddItemToArray(values, cJSON_CreateNumber(op->shapes[shape].sizes[i]));
+    }
+}
+
 bool op_from_json(const cJSON *json, Op *op, Error *error) {
     Arena arena = {0};
     const char *cells[OP_COLUMN_COUNT] = {0};
@@ -210,7 +254,8 @@ bool op_from_json(const cJSON *json, Op *op, Error *error) {
         else if (item)
             cells[i] = arena_printf(&arena, "%.17g", cJSON_GetNumberValue(item));
     }
-    bool ok = op_from_cells(cells, op, error);
+    const cJSON *varying = cJSON_GetObjectItemCaseSensitive(json, "varying");
+    bool ok = op_from_cells(cells, op, error) && (!varying || read_varying(varying, op, error));
     arena_free(&arena);
     return ok;
 }
@@ -246,6 +291,8 @@ cJSON *op_to_json(const Op *op) {
         cJSON_AddItemToObject(json, column->name,
                               name ? cJSON_CreateString(name) : cJSON_CreateNumber(value));
     }
+    if (op->varying)
+        add_varying(op, json);
     return json;
 }
 

@@ -15,7 +15,7 @@ const char *op_column_name(int column);
 bool op_from_cells(const char *const cells[OP_COLUMN_COUNT], Op *op, Error *error);
 bool op_from_json(const cJSON *json, Op *op, Error *error);
 
-/* Only the columns that OP needs. The caller deletes the result. */
+/* Only the columns that OP needs, and "varying" if it is generic. The caller deletes the result. */
 cJSON *op_to_json(const Op *op);
 
 /* A cell for every column. */

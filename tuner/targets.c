@@ -19,6 +19,11 @@ const Target *target_for(const Hardware *hardware) {
     return &targets[hardware->target];
 }
 
+const Target *target_for_op(const Hardware *hardware, const Op *op) {
+    (void)op;
+    return target_for(hardware);
+}
+
 static bool refuse_array_type(const Hardware *hardware, DType dtype, Error *error) {
     const int *steps = hardware->dma.step_cycles;
     const char *remedy = "Use a model in a type that it has";

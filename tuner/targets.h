@@ -11,6 +11,9 @@ typedef struct {
 
 const Target *target_for(const Hardware *hardware);
 
+/* The same, unless OP is generic. */
+const Target *target_for_op(const Hardware *hardware, const Op *op);
+
 /* The values of --precision, with a NULL after them. */
 extern const char *const precision_names[];
 
