@@ -8,9 +8,9 @@
 #include "tuner/cli/command.h"
 
 static const Command *const commands[] = {
-    &tune_command,    &run_command,       &explain_command, &time_command,
-    &predict_command, &calibrate_command, &report_command,  &export_command,
-    &doctor_command,  &replay_command,    &reduce_command,  &merge_command,
+    &tune_command,      &run_command,    &explain_command, &time_command,   &predict_command,
+    &calibrate_command, &report_command, &export_command,  &doctor_command, &replay_command,
+    &reduce_command,    &merge_command,  &diff_command,
 };
 
 static void print_usage(FILE *stream) {
