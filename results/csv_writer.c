@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "results/json.h"
+#include "results/utf8.h"
 
 static void begin_cell(CsvWriter *writer) {
     if (writer->in_row)
@@ -14,18 +15,26 @@ static void begin_cell(CsvWriter *writer) {
     writer->in_row = true;
 }
 
+/* Also with apostrophes before it, so that a reader can tell the one that we add from those. */
 static bool is_formula(const char *value) {
-    value += strspn(value, " \t\r\n");
+    value += strspn(value, "' \t\r\n");
     if (!*value || !strchr("=+-@", *value))
         return false;
     char *end;
     (void)strtod(value, &end);
-    return *end != '\0';
+    return *end != '\0' || value[strspn(value, "+-.0123456789eE")] != '\0';
+}
+
+const char *csv_unguarded(const char *cell) {
+    return cell + (*cell == '\'' && is_formula(cell));
 }
 
 void csv_put_text(CsvWriter *writer, const char *value) {
     begin_cell(writer);
-    char *safe = xprintf("%s%s", is_formula(value) ? "'" : "", value);
+    Text cell = {0};
+    text_printf(&cell, "%s%s", is_formula(value) ? "'" : "", value);
+    utf8_repair(&cell);
+    const char *safe = text_string(&cell);
     size_t length = strlen(safe);
     if (strpbrk(safe, ",;\"\t\r\n")) {
         size_t capacity = 2 * length + 2;
@@ -35,7 +44,7 @@ void csv_put_text(CsvWriter *writer, const char *value) {
     } else {
         text_append(writer->text, safe, length);
     }
-    free(safe);
+    text_free(&cell);
 }
 
 void csv_put_number(CsvWriter *writer, double value) {

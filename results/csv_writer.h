@@ -18,3 +18,6 @@ void csv_put_texts(CsvWriter *writer, const char *const *values, int count);
 /* One cell of NAMES with spaces between them. */
 void csv_put_joined(CsvWriter *writer, const char *const *names, int count);
 void csv_end_row(CsvWriter *writer);
+
+/* CELL without the apostrophe that csv_put_text puts before a formula. */
+const char *csv_unguarded(const char *cell);

@@ -74,7 +74,7 @@ static bool copy_cells(OpList *list, const Record *record, const Positions *at, 
                           list->column_count);
     row->cells = (const char **)arena_alloc(&list->arena, list->column_count * sizeof(char *));
     for (int i = 0; i < list->column_count; i++)
-        row->cells[i] = i < filled ? record->cells[i] : "";
+        row->cells[i] = i < filled ? csv_unguarded(record->cells[i]) : "";
     return true;
 }
 

@@ -12,6 +12,8 @@
 #include "results/json.h"
 #include "results/op_columns.h"
 #include "results/table.h"
+#include "results/table_checksum.h"
+#include "results/utf8.h"
 
 /* More than TABLE_MAX_BYTES can hold of valid ones. */
 enum { TABLE_MAX_ENTRIES = 500000 };
@@ -78,8 +80,9 @@ static void append_plan(const char *plan, Text *text) {
     cJSON_Delete(json);
 }
 
-void table_format_json(const Table *table, Text *text) {
-    text_printf(text, "{\n  \"format\": %d,\n  \"hardware\": ", TABLE_FORMAT);
+/* All that follows the checksum's line. */
+static void append_contents(const Table *table, Text *text) {
+    text_printf(text, "  \"hardware\": ");
     append_object(hardware_to_json(&table->hardware), 2, text);
     if (table_has_source(table, SOURCE_EMULATED))
         text_printf(text, ",\n  \"note\": \"%s\"", emulated_note);
@@ -92,6 +95,22 @@ void table_format_json(const Table *table, Text *text) {
     if (table->plan)
         append_plan(table->plan, text);
     text_printf(text, "\n}\n");
+}
+
+/* The checksum is taken from the text, as a reader will take it. Its line comes early, where it can
+ * be deleted without leaving a comma behind. */
+void table_format_json(const Table *table, Text *text) {
+    Text plain = {0};
+    text_printf(&plain, "{\n  \"format\": %d,\n", TABLE_FORMAT);
+    size_t head = plain.length;
+    append_contents(table, &plain);
+    utf8_repair(&plain);
+    cJSON *json = cJSON_Parse(plain.data);
+    text_append(text, plain.data, head);
+    text_printf(text, "  \"checksum\": \"%s\",\n", table_checksum(json).digits);
+    text_append(text, plain.data + head, plain.length - head);
+    cJSON_Delete(json);
+    text_free(&plain);
 }
 
 static void put_entry(CsvWriter *writer, const TableEntry *entry) {
@@ -202,6 +221,8 @@ static bool read_table(const cJSON *json, Table *table, Error *error) {
     if (format > TABLE_FORMAT)
         return fail_input(error, "made by a newer nputune (table format %d; this reads %d)", format,
                           TABLE_FORMAT);
+    if (!field(json, "hardware") && !field(json, "entries"))
+        return fail_input(error, "not a table: it has neither 'hardware' nor 'entries'");
     if (!hardware_from_json(field(json, "hardware"), &table->hardware, error))
         return fail_within(error, "hardware");
     const cJSON *entries = field(json, "entries");
@@ -226,7 +247,7 @@ bool table_read(const char *path, Table *table, Error *error) {
     if (!text)
         return false;
     cJSON *json = json_parse(text, error);
-    bool ok = json && read_table(json, table, error);
+    bool ok = json && read_table(json, table, error) && table_verify_checksum(json, error);
     cJSON_Delete(json);
     free(text);
     return ok || fail_within(error, "%s", path);

@@ -65,6 +65,7 @@ def tune(workload: Path, chip: Path = CHIP, device: str = "dma-sim") -> Tuned:
 def simulated_us(table: Json, config: Json) -> float:
     """Checks and times one point of the table's first entry."""
     edited = table | {"entries": [table["entries"][0] | {"config": config}]}
+    del edited["checksum"]
     return float(nputune("time", saved(edited), "--device", "dma-sim")["entries"][0]["time_us"])
 
 

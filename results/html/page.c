@@ -1,11 +1,13 @@
 #include "results/html/page.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "results/utf8.h"
 
 static const char *const style[] = {
     ":root{color-scheme:light dark;--page:#fff;--panel:#f5f7fa;--ink:#1b2430;--soft:#576373;"
@@ -50,6 +52,8 @@ void page_text(Page *page, const char *text) {
         const char *found = strchr(special, *at);
         if (found)
             text_printf(page->html, "%s", entities[found - special]);
+        else if (iscntrl((unsigned char)*at))
+            text_append(page->html, " ", 1);
         else
             text_append(page->html, at, 1);
     }
@@ -89,6 +93,7 @@ void page_begin(Page *page, const char *title) {
 
 void page_end(Page *page) {
     text_printf(page->html, "</body></html>\n");
+    utf8_repair(page->html);
     arena_free(&page->arena);
 }
 

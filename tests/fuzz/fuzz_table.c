@@ -1,5 +1,6 @@
 /* Tables. What is read can be exported as CSV, and written and read again. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "results/oplist.h"
 #include "results/table.h"
@@ -25,6 +26,13 @@ static void seed(const char *hardware, const char *path, Source source, const ch
     Text text = {0};
     table_format_json(&table, &text);
     fuzz_seed_text(text_string(&text));
+    /* Without a checksum, an edited table is still accepted. */
+    cJSON *json = cJSON_Parse(text_string(&text));
+    cJSON_DeleteItemFromObject(json, "checksum");
+    char *unchecked = cJSON_PrintUnformatted(json);
+    fuzz_seed_text(unchecked);
+    free(unchecked);
+    cJSON_Delete(json);
     text_free(&text);
     oplist_free(&list);
 }
