@@ -40,6 +40,7 @@ endif()
 foreach(folder base hw kernels costmodel results tuner)
   add_subdirectory(${folder})
 endforeach()
+include(cmake/runtime.cmake)
 
 add_executable(bench_cpu_model EXCLUDE_FROM_ALL scripts/bench_cpu_model.c)
 target_link_libraries(bench_cpu_model PRIVATE nputune_tuner)

@@ -76,4 +76,5 @@ bool formula_value(const SizeFormula *formula, const Variant *variant, const int
 /* Applies the patches, for sizes that the variant fits. */
 bool variant_resize(Variant *variant, const int64_t *sizes, Error *error);
 
+void variant_free(Variant *variant);
 void deployment_free(Deployment *deployment);
