@@ -9,7 +9,7 @@ endforeach()
 set(runtime_object ${PROJECT_BINARY_DIR}/nputune_rt.o)
 add_custom_command(
   OUTPUT ${runtime_object}
-  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -Wl,--gc-sections,--gc-keep-exported,-u,nputune_version
+  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -Wl,--gc-sections,--gc-keep-exported,-u,nputune_open
           $<TARGET_FILE:nputune_hw> $<TARGET_FILE:nputune_base> -o ${runtime_object}
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden --strip-unneeded ${runtime_object}
   DEPENDS nputune_hw nputune_base

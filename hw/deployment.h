@@ -76,5 +76,15 @@ bool formula_value(const SizeFormula *formula, const Variant *variant, const int
 /* Applies the patches, for sizes that the variant fits. */
 bool variant_resize(Variant *variant, const int64_t *sizes, Error *error);
 
+/* The sizes of the largest shape that VARIANT takes. */
+void variant_largest(const Variant *variant, int64_t sizes[DEPLOYMENT_MAX_SYMBOLS]);
+
+/* Gives the dimensions and the BYTES of a port of VARIANT. Fails if they overrun its buffer. */
+bool port_measure(const Port *port, const Variant *variant, const int64_t *sizes,
+                  int64_t dims[PORT_MAX_RANK], size_t *bytes, Error *error);
+
+/* Checks every program, range, patch and port, and that all variants have the same ports. */
+bool deployment_validate(const Deployment *deployment, Error *error);
+
 void variant_free(Variant *variant);
 void deployment_free(Deployment *deployment);

@@ -39,6 +39,19 @@ struct Executor {
     Region *scratch; /* for each thread, as large as any step needs */
 };
 
+static void bind_arguments(const Executor *executor, const LoadedStep *step) {
+    for (int i = 0; i < step->call->argument_count; i++) {
+        BufferRef argument = step->call->arguments[i];
+        step->arguments[i] = (char *)executor_buffer(executor, argument.buffer) + argument.offset;
+    }
+}
+
+void executor_rebind(Executor *executor) {
+    for (int i = 0; i < executor->program->step_count; i++)
+        if (executor->steps[i].call)
+            bind_arguments(executor, &executor->steps[i]);
+}
+
 static bool load_call(Executor *executor, const Step *step, LoadedStep *loaded, Error *error) {
     const CpuCall *call = &step->call;
     *loaded =
@@ -46,9 +59,7 @@ static bool load_call(Executor *executor, const Step *step, LoadedStep *loaded, 
                      calloc((size_t)call->argument_count + 1, sizeof(void *)), executor->scratch};
     if (!loaded->arguments)
         return fail_work(error, "out of memory");
-    for (int i = 0; i < call->argument_count; i++)
-        loaded->arguments[i] = (char *)executor_buffer(executor, call->arguments[i].buffer) +
-                               call->arguments[i].offset;
+    bind_arguments(executor, loaded);
     loaded->checked = checker_attach(&executor->modules[call->module]) && !call->drives_npu;
     return loaded->function || fail_input(error, "its module has no function '%s'", call->symbol);
 }

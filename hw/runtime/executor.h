@@ -22,6 +22,9 @@ Executor *executor_load_npu(const Program *program, void *const *lent, Pool *poo
 Executor *executor_load_dma(const Program *program, void *const *lent, Pool *pool,
                             DmaSimulator *simulator, Error *error);
 
+/* Takes up changes to the sizes and offsets of the program's calls. */
+void executor_rebind(Executor *executor);
+
 /* Where the CPU reads or writes a buffer between runs. */
 void *executor_buffer(const Executor *executor, int buffer);
 

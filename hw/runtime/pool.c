@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -39,6 +40,9 @@ struct Pool {
     int threads, started;
     bool crowded; /* more threads than cores, so spinning would only hold up another */
     atomic_bool stopping;
+    const CoreSet *cores; /* or NULL */
+    int first_core;       /* among them, the caller's when the threads were last pinned; or -1 */
+    bool caller_pinned;
     cpu_set_t caller_affinity;
     Member members[];
 };
@@ -190,23 +194,47 @@ int pool_threads(const Pool *pool) {
 /* Threads take distinct cores first, starting where the scheduler put the caller, so that separate
  * processes do not all crowd onto the first. A refusal leaves the thread free, which is harmless.
  */
-static void pin_threads(const Pool *pool, const CoreSet *cores) {
-    int first = 0, current = sched_getcpu();
+void pool_enter(Pool *pool) {
+    const CoreSet *cores = pool->cores;
+    if (!cores || sched_getaffinity(0, sizeof pool->caller_affinity, &pool->caller_affinity) != 0)
+        return;
+    int first = pool->first_core < 0 ? 0 : pool->first_core, current = sched_getcpu();
     for (int i = 0; i < cores->distinct; i++)
         first = cores->ids[i] == current ? i : first;
-    for (int i = 0; i < pool->threads; i++) {
+    pool->members[0].thread = pthread_self();
+    for (int i = 0; i < (first == pool->first_core ? 1 : pool->threads); i++) {
         int slot = i % cores->count;
         cpu_set_t one;
         CPU_ZERO(&one);
         CPU_SET(cores->ids[slot < cores->distinct ? (first + slot) % cores->distinct : slot], &one);
         pthread_setaffinity_np(pool->members[i].thread, sizeof one, &one);
     }
+    pool->first_core = first;
+    pool->caller_pinned = true;
+}
+
+void pool_leave(Pool *pool) {
+    if (pool->caller_pinned)
+        sched_setaffinity(0, sizeof pool->caller_affinity, &pool->caller_affinity);
+    pool->caller_pinned = false;
+}
+
+/* The process's own signals are not for these threads, but their faults are. */
+static void block_signals(sigset_t *before) {
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, before);
 }
 
 static int start_threads(Pool *pool) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    sigset_t before;
+    block_signals(&before);
     int failure = 0;
     while (!failure && pool->started < pool->threads) {
         Member *member = &pool->members[pool->started];
@@ -214,11 +242,12 @@ static int start_threads(Pool *pool) {
         failure = pthread_create(&member->thread, &attributes, serve, member);
         pool->started += !failure;
     }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     return failure;
 }
 
-Pool *pool_create(int threads, const CoreSet *cores, Error *error) {
+Pool *pool_create_shared(int threads, const CoreSet *cores, Error *error) {
     size_t size = sizeof(Pool) + (size_t)threads * sizeof(Member);
     Pool *pool = aligned_alloc(LINE, size);
     if (!pool) {
@@ -229,16 +258,21 @@ Pool *pool_create(int threads, const CoreSet *cores, Error *error) {
     pool->threads = threads;
     pool->started = 1;
     pool->crowded = cores && threads > cores->count;
-    pool->members[0].thread = pthread_self();
-    sched_getaffinity(0, sizeof pool->caller_affinity, &pool->caller_affinity);
+    pool->cores = cores;
+    pool->first_core = -1;
     int failure = start_threads(pool);
     if (failure) {
         error_set(error, ERROR_FAILURE, "cannot start %d threads: %s", threads, strerror(failure));
         pool_destroy(pool);
         return NULL;
     }
-    if (cores)
-        pin_threads(pool, cores);
+    return pool;
+}
+
+Pool *pool_create(int threads, const CoreSet *cores, Error *error) {
+    Pool *pool = pool_create_shared(threads, cores, error);
+    if (pool)
+        pool_enter(pool);
     return pool;
 }
 
@@ -250,6 +284,6 @@ void pool_destroy(Pool *pool) {
     wake(&pool->generation);
     for (int i = 1; i < pool->started; i++)
         pthread_join(pool->members[i].thread, NULL);
-    sched_setaffinity(0, sizeof pool->caller_affinity, &pool->caller_affinity);
+    pool_leave(pool);
     free(pool);
 }

@@ -14,6 +14,12 @@ typedef void PoolWork(void *context, int part, int thread);
 Pool *pool_create(int threads, const CoreSet *cores, Error *error);
 int pool_threads(const Pool *pool);
 
+/* For a pool that several threads call in turn, none of which may stay pinned. It runs between
+ * pool_enter and pool_leave, which gives the thread its affinity back. CORES must outlive it. */
+Pool *pool_create_shared(int threads, const CoreSet *cores, Error *error);
+void pool_enter(Pool *pool);
+void pool_leave(Pool *pool);
+
 /* Returns when every part is done. Each thread starts on its own contiguous share, and then helps
  * the others. Denormals are flushed to zero meanwhile. */
 void pool_run(Pool *pool, int parts, PoolWork *work, void *context);

@@ -1,0 +1,114 @@
+/* The hardware in a bundle's index. Its fields go by name, so that descriptions may gain and lose
+ * fields within one format. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hw/bundle/index.h"
+#include "hw/names.h"
+
+enum { WORD_SIZE = 256 };
+
+static void stream_word(Stream *stream, char *word, size_t size) {
+    char *text = word;
+    stream_text(stream, &text);
+    if (stream->written)
+        return;
+    if (snprintf(word, size, "%s", text ? text : "") >= (int)size)
+        stream_refuse(stream, "description");
+    free(text);
+}
+
+/* A field's value: a word for a text or a choice, and otherwise a number. */
+typedef struct {
+    char section[WORD_SIZE], name[WORD_SIZE], word[WORD_SIZE];
+    double number;
+} Entry;
+
+static void stream_entry(Stream *stream, Entry *entry) {
+    stream_word(stream, entry->section, WORD_SIZE);
+    stream_word(stream, entry->name, WORD_SIZE);
+    stream_word(stream, entry->word, WORD_SIZE);
+    stream_double(stream, &entry->number);
+}
+
+static void write_field(Stream *stream, const char *section, const Field *field,
+                        const void *value) {
+    Entry entry = {0};
+    snprintf(entry.section, WORD_SIZE, "%s", section);
+    snprintf(entry.name, WORD_SIZE, "%s", field->name);
+    if (field->type == FIELD_TEXT || field->type == FIELD_ENUM)
+        snprintf(entry.word, WORD_SIZE, "%s",
+                 field->type == FIELD_TEXT ? (const char *)value
+                                           : field->choices[*(const int *)value]);
+    else if (field->type == FIELD_DOUBLE)
+        entry.number = *(const double *)value;
+    else if (field->type == FIELD_SIZE)
+        entry.number = (double)*(const size_t *)value;
+    else
+        entry.number = field->type == FIELD_INT ? *(const int *)value : *(const bool *)value;
+    stream_entry(stream, &entry);
+}
+
+static bool set_choice(const char *const *choices, const char *word, int *value) {
+    for (int i = 0; choices[i]; i++)
+        if (strcmp(choices[i], word) == 0) {
+            *value = i;
+            return true;
+        }
+    return false;
+}
+
+static bool set_field(const Field *field, const Entry *entry, void *value) {
+    if (field->type == FIELD_ENUM)
+        return set_choice(field->choices, entry->word, value);
+    if (field->type == FIELD_TEXT)
+        return snprintf(value, (size_t)field->high, "%s", entry->word) < field->high;
+    if (field->type == FIELD_BOOL) {
+        *(bool *)value = entry->number != 0;
+        return true;
+    }
+    bool valid = entry->number >= field->low && entry->number <= field->high;
+    if (field->type == FIELD_DOUBLE)
+        *(double *)value = entry->number;
+    else if (valid && field->type == FIELD_INT)
+        *(int *)value = (int)entry->number;
+    else if (valid)
+        *(size_t *)value = (size_t)entry->number;
+    return valid || (field->type == FIELD_DOUBLE && field->flags & FIELD_OPTIONAL);
+}
+
+static void read_fields(Stream *stream, Hardware *hardware) {
+    for (Entry entry = {0}; stream_entry(stream, &entry), !stream->failed && *entry.section;)
+        for (const HardwareSection *section = hardware_sections; section->name; section++) {
+            const Field *field = fields_find(section->fields, entry.name);
+            if (field && strcmp(section->name, entry.section) == 0 &&
+                !set_field(field, &entry, (char *)hardware + section->offset + field->offset))
+                stream_refuse(stream, field->name);
+        }
+}
+
+static void write_fields(Stream *stream, const Hardware *hardware) {
+    for (const HardwareSection *section = hardware_sections; section->name; section++)
+        for (const Field *field = section->fields;
+             section->targets >> hardware->target & 1 && field->name; field++)
+            write_field(stream, section->name, field,
+                        (const char *)hardware + section->offset + field->offset);
+    stream_entry(stream, &(Entry){0});
+}
+
+void stream_hardware(Stream *stream, Hardware *hardware) {
+    char target[WORD_SIZE];
+    int kind = 0;
+    snprintf(target, sizeof target, "%s", target_name(hardware->target));
+    stream_word(stream, hardware->name, sizeof hardware->name);
+    stream_word(stream, hardware->identity, sizeof hardware->identity);
+    stream_word(stream, target, sizeof target);
+    if (!set_choice(target_names, target, &kind))
+        stream_refuse(stream, "target");
+    hardware->target = (TargetKind)kind;
+    if (stream->written)
+        write_fields(stream, hardware);
+    else
+        read_fields(stream, hardware);
+}
