@@ -24,6 +24,10 @@ static const char *const device_names[] = {
     "cpu",       "cpu:big",         "cpu:little",       "rknpu",
     "rknpu-emu", "rknpu-emu:rknpu", "rknpu-emu:rocket", "dma-sim"};
 
+const char *device_known_name(int index) {
+    return index < COUNT_OF(device_names) ? device_names[index] : NULL;
+}
+
 static const Field description_fields[] = {
     {FIELD_OF(Device, source), FIELD_ENUM, .choices = source_names},
     {FIELD_OF(Device, deterministic), FIELD_BOOL, .flags = FIELD_OPTIONAL},

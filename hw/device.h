@@ -146,5 +146,8 @@ Device *device_open(const char *spec, Error *error);
 /* The same, where dma-sim simulates CHIP, or npu-256 if that is NULL. Other devices ignore it. */
 Device *device_open_for(const char *spec, const Hardware *chip, Error *error);
 
+/* The devices that a SPEC may name; NULL past the last. */
+const char *device_known_name(int index);
+
 /* Whether SPEC names dma-sim. */
 bool device_takes_chip(const char *spec);

@@ -268,6 +268,10 @@ static bool parse(const char *name, const char *text, Hardware *hardware, Error 
     return ok;
 }
 
+const char *hardware_built_in_name(int index) {
+    return index < COUNT_OF(built_ins) ? built_ins[index].name : NULL;
+}
+
 static bool fail_unknown(const char *name, Error *error) {
     Text list = {0};
     for (int i = 0; i < COUNT_OF(built_ins); i++)

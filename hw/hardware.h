@@ -155,6 +155,9 @@ void cpu_assume_overheads(CpuDescription *cpu);
  * "rk3588-rocket". */
 Hardware hardware_rk3588(RknpuDriverKind driver);
 
+/* NULL past the last. */
+const char *hardware_built_in_name(int index);
+
 /* NAME is a built-in name or the path of a JSON file. An error names the field. */
 bool hardware_load(const char *name, Hardware *hardware, Error *error);
 bool hardware_from_json(const cJSON *json, Hardware *hardware, Error *error);

@@ -46,9 +46,10 @@ static bool check_version(const Link *link, const cJSON *hello, Error *error) {
         return true;
     return fail_work(error,
                      "is version %.20s with protocol %g, but this nputune is %s with protocol %d; "
-                     "use the agent that was built with it%s%s",
+                     "use the agent that was built with it%s%s%s",
                      version, protocol, NPUTUNE_VERSION, PROTOCOL_VERSION,
-                     host ? ": run scripts/install-agent.sh " : "", host ? host : "");
+                     host ? ": run `nputune-install-agent " : "", host ? host : "",
+                     host ? "`" SSH_INSTALLER_NOTE : "");
 }
 
 static bool await_greeting(Link *link, Error *error) {
@@ -88,10 +89,10 @@ static bool start(Link *link, Route route, Error *error) {
     ProcessOptions options = {route.command ? shell : direct, STDERR_FILENO,
                               .guarded = route.command != NULL};
     int failure = process_start(&link->process, &options);
-    return !failure ||
-           fail_work(error,
-                     "cannot start the agent '%s': %s; build it, or give its path in NPUTUNE_AGENT",
-                     link->command, strerror(failure));
+    return !failure || fail_work(error,
+                                 "cannot start the agent '%s': %s; install it beside nputune, or "
+                                 "give its path in NPUTUNE_AGENT",
+                                 link->command, strerror(failure));
 }
 
 bool link_open(Link *link, Route route, Error *error) {

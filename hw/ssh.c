@@ -127,13 +127,13 @@ static void explain_start(const Ssh *ssh, int status, const char *lines, Error *
     if (status == STATUS_NOT_FOUND && !strstr(lines, "shared librar"))
         error_set(error, ERROR_FAILURE,
                   "%s has no nputune-agent in ~/.local/bin or on its PATH; run "
-                  "`scripts/install-agent.sh %s`",
+                  "`nputune-install-agent %s`" SSH_INSTALLER_NOTE,
                   host, host);
     else if (status == STATUS_CANNOT_RUN || status == STATUS_NOT_FOUND || strstr(lines, "GLIBC_"))
         error_set(error, ERROR_FAILURE,
                   "the nputune-agent on %s cannot run there: it is not executable, or was built "
                   "for another architecture or system than this %s one; run "
-                  "`scripts/install-agent.sh %s`",
+                  "`nputune-install-agent %s`" SSH_INSTALLER_NOTE,
                   host, ssh->machine, host);
 }
 

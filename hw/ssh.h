@@ -4,6 +4,9 @@
 #include "hw/frame.h"
 #include "hw/process.h"
 
+/* Follows the name of nputune-install-agent in a message. */
+#define SSH_INSTALLER_NOTE " (in the source tree it is scripts/install-agent.sh)"
+
 typedef struct {
     char *host;       /* NULL if the link is not through ssh */
     int log;          /* what ssh and the board have written to standard error */

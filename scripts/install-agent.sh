@@ -1,12 +1,16 @@
 #!/bin/sh
-# Builds the agent for HOST's architecture and puts it in ~/.local/bin there, through ssh alone and
-# with no root. The old agent stays until the new one has been seen to run.
-#   scripts/install-agent.sh HOST [AGENT]    AGENT is a file to copy instead of building one
+# Puts the agent for HOST's architecture in ~/.local/bin there, through ssh alone and with no root.
+# The old agent stays until the new one has been seen to run. In the source tree this builds the
+# agent; installed as nputune-install-agent, it takes one that was installed with it.
 set -eu
-root=$(cd "$(dirname "$0")/.." && pwd)
+here=$(dirname "$(realpath "$0")")
+usage="usage: ${0##*/} HOST [AGENT]    AGENT is the file to copy, if not the usual one"
+
+# CMake sets this in the installed copy: the folder of the static agents, from this one.
+agents=
 
 fail() {
-    printf 'install-agent.sh: %s\n' "$1" >&2
+    printf '%s: %s\n' "${0##*/}" "$1" >&2
     exit "${2:-1}"
 }
 
@@ -16,7 +20,25 @@ on_board() {
         -- "$host" "exec sh -c '$1'"
 }
 
-[ $# = 1 ] || [ $# = 2 ] || fail "usage: scripts/install-agent.sh HOST [AGENT]" 2
+# Sets agent to the file for architecture $1.
+choose_agent() {
+    if [ -z "$agents" ]; then
+        echo "Building the agent for $1" >&2
+        "$here/build-agent.sh" "$1" >/dev/null
+        agent=$here/../build-$1/nputune-agent
+    elif [ -f "$here/$agents/$1/nputune-agent" ]; then
+        agent=$here/$agents/$1/nputune-agent
+    elif [ "$1" = "$(uname -m)" ]; then
+        echo "Copying this machine's agent, which needs cJSON and as new a libc on $host" >&2
+        agent=$here/nputune-agent
+    else
+        fail "this copy of nputune was installed with no agent for $1. Make one with \
+\`scripts/build-agent.sh $1\` in nputune's source, and name that file after $host"
+    fi
+}
+
+[ "${1:-}" != --help ] || { echo "$usage"; exit; }
+[ $# = 1 ] || [ $# = 2 ] || fail "$usage" 2
 host=$1 agent=${2:-}
 case ${host#ssh://} in
 '' | -* | *@-* | *[!A-Za-z0-9._@:%+-]*)
@@ -33,15 +55,17 @@ if [ -z "$agent" ]; then
     'Linux aarch64' | 'Linux x86_64') ;;
     *) fail "$host is '$machine', but the agent needs Linux on aarch64 or x86_64" ;;
     esac
-    echo "Building the agent for $machine" >&2
-    "$root/scripts/build-agent.sh" "${machine#Linux }" >/dev/null
-    agent=$root/build-${machine#Linux }/nputune-agent
+    choose_agent "${machine#Linux }"
 fi
 [ -f "$agent" ] || fail "there is no file $agent" 2
 
-version=$(sed -n 's/^project(nputune VERSION \([0-9.]*\).*/\1/p' "$root/CMakeLists.txt")
-protocol=$(sed -n 's/.*PROTOCOL_VERSION = \([0-9]*\).*/\1/p' "$root/hw/frame.h")
-wanted="nputune-agent $version (protocol $protocol)"
+if [ -n "$agents" ]; then
+    wanted=$("$here/nputune-agent" --version)
+else
+    version=$(sed -n 's/^project(nputune VERSION \([0-9.]*\).*/\1/p' "$here/../CMakeLists.txt")
+    protocol=$(sed -n 's/.*PROTOCOL_VERSION = \([0-9]*\).*/\1/p' "$here/../hw/frame.h")
+    wanted="nputune-agent $version (protocol $protocol)"
+fi
 
 script="set -e; wanted=\"$wanted\"; size=$(wc -c <"$agent");"$(tr '\n' ' ' <<'END'
 mkdir -p "$HOME/.local/bin"; cd "$HOME/.local/bin";

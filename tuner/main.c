@@ -4,23 +4,17 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/memory.h"
 #include "tuner/cli/command.h"
-
-static const Command *const commands[] = {
-    &tune_command,      &run_command,    &explain_command, &time_command,   &predict_command,
-    &calibrate_command, &report_command, &export_command,  &doctor_command, &replay_command,
-    &reduce_command,    &merge_command,  &diff_command,
-};
+#include "tuner/cli/manual.h"
 
 static void print_usage(FILE *stream) {
     fputs("Usage: nputune COMMAND [ARGUMENT]...\n\n"
           "Finds the fastest kernel for each operator of a neural network.\n\nCommands:\n",
           stream);
-    for (int i = 0; i < COUNT_OF(commands); i++)
-        fprintf(stream, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+    for (int i = 0; all_commands[i]; i++)
+        fprintf(stream, "  %-10s %s\n", all_commands[i]->name, all_commands[i]->summary);
     fputs("\n'nputune COMMAND --help' shows a command's options, and 'nputune --version' the "
-          "version.\n",
+          "version.\n'nputune --man-page' and 'nputune --bash-completion' print those files.\n",
           stream);
 }
 
@@ -32,12 +26,12 @@ static bool print_help(const Command *command) {
     return true;
 }
 
-static const Command *find_command(const char *name, Error *error) {
-    for (int i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp(commands[i]->name, name) == 0)
-            return commands[i];
-    error_set(error, ERROR_INPUT, "unknown command '%s'; see 'nputune --help'", name);
-    return NULL;
+static bool print_generated(void (*generate)(Text *)) {
+    Text text = {0};
+    generate(&text);
+    fputs(text_string(&text), stdout);
+    text_free(&text);
+    return true;
 }
 
 static bool parse_and_run(const Command *command, int count, char *const *words, Error *error) {
@@ -56,12 +50,16 @@ static bool dispatch(int count, char *const *words, Error *error) {
         puts("nputune " NPUTUNE_VERSION);
         return true;
     }
+    if (strcmp(words[0], "--man-page") == 0)
+        return print_generated(manual_page);
+    if (strcmp(words[0], "--bash-completion") == 0)
+        return print_generated(manual_bash_completion);
     bool help = !strcmp(words[0], "--help") || !strcmp(words[0], "-h") || !strcmp(words[0], "help");
     if (help && count == 1) {
         print_usage(stdout);
         return true;
     }
-    const Command *command = find_command(words[help], error);
+    const Command *command = command_find(words[help], error);
     if (!command)
         return false;
     return help ? print_help(command) : parse_and_run(command, count - 1, words + 1, error);

@@ -88,7 +88,7 @@ static void expect_refusal(const char *spec, const char *cause, const char *more
 
 static void each_failure_has_its_cause_and_remedy(void **state) {
     (void)state;
-    const char *board = "cpu@ssh:board", *remedy = "scripts/install-agent.sh board";
+    const char *board = "cpu@ssh:board", *remedy = "nputune-install-agent board";
     expect_refusal("cpu@ssh:locked", "ssh-copy-id locked", "Permission denied (publickey)");
     expect_refusal("cpu@ssh:stranger", "is unknown or has changed", "Host key verification");
     expect_refusal("cpu@ssh:off", "ssh cannot reach off", "ssh said:");

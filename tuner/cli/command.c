@@ -13,6 +13,12 @@ typedef struct OptionValues {
     int count;
 } OptionValues;
 
+const Option common_options[] = {
+    {"json", NULL, "print the result as one JSON object"},
+    {"help", NULL, "print this help"},
+    {0},
+};
+
 static int count_options(const Command *command) {
     int count = 0;
     while (command->options && command->options[count].name)
@@ -184,37 +190,44 @@ bool option_real(const Arguments *arguments, const char *name, double low, doubl
     return true;
 }
 
-static void append_option_help(const Option *option, Text *text) {
-    enum { HELP_COLUMN = 26 };
-    size_t start = text->length;
-    text_printf(text, "  --%s ", option->name);
+void option_usage(const Option *option, Text *text) {
+    text_printf(text, "--%s%s", option->name, option->value ? " " : "");
     if (option->choices)
         append_choices(option, text);
     else if (option->value)
         text_printf(text, "%s", option->value);
+}
+
+static void append_option_help(const Option *option, Text *text) {
+    enum { HELP_COLUMN = 26 };
+    size_t start = text->length;
+    text_printf(text, "  ");
+    option_usage(option, text);
     int width = (int)(text->length - start);
     bool fits = width < HELP_COLUMN - 1;
     text_printf(text, "%s%*s%s%s\n", fits ? "" : "\n", HELP_COLUMN - (fits ? width : 0), "",
                 option->help, option->repeatable ? " (repeatable)" : "");
 }
 
-void command_help(const Command *command, Text *text) {
-    static const Option common[] = {
-        {"json", NULL, "print the result as one JSON object"},
-        {"help", NULL, "print this help"},
-    };
-    text_printf(text, "Usage: nputune %s %s", command->name, command->operands);
+void command_usage(const Command *command, Text *text) {
+    text_printf(text, "nputune %s %s", command->name, command->operands);
     for (int i = 0; i < count_options(command); i++)
         if (command->options[i].required)
             text_printf(text, " --%s %s", command->options[i].name, command->options[i].value);
-    text_printf(text, " [OPTION]...\n\n%s\n", command->summary);
+    text_printf(text, " [OPTION]...");
+}
+
+void command_help(const Command *command, Text *text) {
+    text_printf(text, "Usage: ");
+    command_usage(command, text);
+    text_printf(text, "\n\n%s\n", command->summary);
     if (command->description)
         text_printf(text, "\n%s\n", command->description);
     text_printf(text, "\nOptions:\n");
     for (int i = 0; i < count_options(command); i++)
         append_option_help(&command->options[i], text);
-    for (int i = 0; i < COUNT_OF(common); i++)
-        append_option_help(&common[i], text);
+    for (int i = 0; common_options[i].name; i++)
+        append_option_help(&common_options[i], text);
     for (int i = 0; command->examples && command->examples[i]; i++)
         text_printf(text, "%s  %s\n", i ? "" : "\nExamples:\n", command->examples[i]);
 }

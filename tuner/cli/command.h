@@ -1,4 +1,4 @@
-/* A command is one structure, from which its parsing and its help are made. */
+/* A command is one structure, from which its parsing, help, man page and completion are made. */
 #pragma once
 
 #include <cjson/cJSON.h>
@@ -42,6 +42,13 @@ extern const Command tune_command, run_command, explain_command, time_command, p
     calibrate_command, report_command, export_command, doctor_command, replay_command,
     reduce_command, merge_command, diff_command;
 
+/* In the order that help lists them, with a NULL after them. */
+extern const Command *const all_commands[];
+const Command *command_find(const char *name, Error *error);
+
+/* The options that every command takes, and then one with no name. */
+extern const Option common_options[];
+
 /* Parses the COUNT words after the command's name. The caller frees ARGUMENTS, even after a
  * failure. */
 bool arguments_parse(const Command *command, int count, char *const *words, Arguments *arguments,
@@ -64,6 +71,11 @@ bool option_int64(const Arguments *arguments, const char *name, int64_t low, int
                   int64_t *value, Error *error);
 bool option_real(const Arguments *arguments, const char *name, double low, double high,
                  double *value, Error *error);
+
+/* Each appends a line without its end: "nputune run MODEL.onnx [OPTION]...", "--format json|csv".
+ */
+void command_usage(const Command *command, Text *text);
+void option_usage(const Option *option, Text *text);
 
 /* Appends the command's --help. */
 void command_help(const Command *command, Text *text);

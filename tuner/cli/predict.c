@@ -111,7 +111,6 @@ const Command predict_command = {
             {"with-driver", NULL, "for an NPU: only what tune can build, with driver and CPU time"},
             {0},
         },
-    .examples =
-        (const char *const[]){"nputune predict workloads/yolov5s-int8.csv --hw rk3588-a76", NULL},
+    .examples = (const char *const[]){"nputune predict ops.csv --hw rk3588-a76", NULL},
     .run = run_predict,
 };
