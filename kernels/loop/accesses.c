@@ -7,28 +7,31 @@
 
 enum { MAX_INTERLEAVED = 4 };
 
-static const char *spell_sum(const Scope *scope, int64_t start, const int64_t *steps, int without) {
-    const char *sum = FORMAT(scope, "%" PRId64 "L", start);
+static const char *spell_sum(const Scope *scope, Number start, const Number *steps, int without) {
+    const char *sum = spell_size(scope, start);
     for (int axis = 0; axis < REGION_MAX_AXES; axis++) {
         bool by_lane = scope->by_lane && axis == scope->nest->vector_axis;
-        if (steps[axis] && axis != without)
-            sum = FORMAT(scope, by_lane ? "%s + (i%d + lane) * %ld" : "%s + i%d * %ld", sum, axis,
-                         (long)steps[axis]);
+        if (!number_is(steps[axis], 0) && axis != without)
+            sum = FORMAT(scope, by_lane ? "%s + (i%d + lane) * %s" : "%s + i%d * %s", sum, axis,
+                         spell_size(scope, steps[axis]));
     }
     return sum;
 }
 
-const char *spell_position(const Scope *scope, const Position *position, int without) {
+const char *spell_position(const Scope *scope, const Coordinate *position, int without) {
     return spell_sum(scope, position->start, position->steps, without);
 }
 
-static bool can_leave(const Position *position) {
+static bool can_leave(const Coordinate *position) {
     if (position->index != NO_EXPRESSION)
-        return position->size == 0;
-    for (int64_t i = 0; position->table && i < position->table_count; i++)
-        if (position->table[i] < 0 || position->table[i] >= position->size)
+        return number_is(position->size, 0);
+    if (!position->table || (position->size.variable && !position->clamps))
+        return true;
+    for (int64_t i = 0; i < position->table_count; i++)
+        if (position->table[i] < 0 ||
+            (position->table[i] >= position->size.value && !position->clamps))
             return true;
-    return !position->table;
+    return number_is(position->size, 0);
 }
 
 const char *spell_tensor(const Scope *scope, const Access *access) {
@@ -37,19 +40,20 @@ const char *spell_tensor(const Scope *scope, const Access *access) {
 
 /* INDEX, which a checked nest asserts to be from LOW to below END. */
 static const char *spell_index(const Scope *scope, const Address *address, const char *index,
-                               int64_t low, int64_t end) {
+                               const char *low, Number end) {
     if (!scope->nest->checked)
         return index;
-    return FORMAT(scope, "checked_index(%s, %" PRId64 ", %" PRId64 ", %s)", index, low, end - 1,
+    return FORMAT(scope, "checked_index(%s, %s, %s - 1, %s)", index, low, spell_size(scope, end),
                   spell_tensor(scope, address->access));
 }
 
 static const char *spell_lookup(const Scope *scope, const Address *address,
-                                const Position *position) {
+                                const Coordinate *position) {
     const char *index = spell_value(scope, position->index, false);
+    const char *size = spell_size(scope, position->size);
     if (!position->clamps)
-        index = spell_index(scope, address, index, -position->size, position->size);
-    return FORMAT(scope, "clamp_index(%s, %" PRId64 ")", index, position->size);
+        index = spell_index(scope, address, index, FORMAT(scope, "-%s", size), position->size);
+    return FORMAT(scope, "clamp_index(%s, %s)", index, size);
 }
 
 /* An element as an lvalue, and the condition under which it exists, which may be NULL. */
@@ -61,17 +65,19 @@ typedef struct {
 static Place locate(const Scope *scope, const Address *address, int owner, uint32_t trimmed) {
     const char *sum = spell_sum(scope, address->offset, address->strides, NO_AXIS), *guard = NULL;
     for (int i = 0; i < address->irregular_count; i++) {
-        const Position *position = &address->irregular[i];
+        const Coordinate *position = &address->irregular[i];
         const char *at = spell_position(scope, position, NO_AXIS);
         if (position->index != NO_EXPRESSION)
             at = spell_lookup(scope, address, position);
         else if (position->table)
             at = FORMAT(scope, "places%d_%d[%s]", owner, i,
-                        spell_index(scope, address, at, 0, position->table_count));
-        sum = FORMAT(scope, "%s + (%s) * %" PRId64 "L", sum, at, position->stride);
+                        spell_index(scope, address, at, "0", (Number){position->table_count}));
+        if (position->index == NO_EXPRESSION && position->table && position->clamps)
+            at = FORMAT(scope, "min(%s, %s - 1)", at, spell_size(scope, position->size));
+        sum = FORMAT(scope, "%s + (%s) * %s", sum, at, spell_size(scope, position->stride));
         if (!(trimmed >> i & 1) && can_leave(position))
-            guard = FORMAT(scope, "%s%s(unsigned long)(%s) < %" PRId64, guard ? guard : "",
-                           guard ? " && " : "", at, position->size);
+            guard = FORMAT(scope, "%s%s(unsigned long)(%s) < %s", guard ? guard : "",
+                           guard ? " && " : "", at, spell_size(scope, position->size));
     }
     return (Place){FORMAT(scope, "((%s *)frame->arguments[%d])[%s]",
                           scalar_facts[address->access->type].memory, address->access->argument,
@@ -81,7 +87,7 @@ static Place locate(const Scope *scope, const Address *address, int owner, uint3
 
 static void write_places(const Scope *scope, const Address *address, int owner) {
     for (int i = 0; i < address->irregular_count; i++) {
-        const Position *position = &address->irregular[i];
+        const Coordinate *position = &address->irregular[i];
         if (!position->table)
             continue;
         text_printf(scope->text, "    static const long places%d_%d[] = {", owner, i);
@@ -147,15 +153,17 @@ static const char *spell_load(const Scope *scope, int index, bool vector) {
 }
 
 /* Whether only bounds keep ADDRESS from being contiguous along AXIS. */
-static bool is_contiguous_inside(const Address *address, int axis) {
-    int64_t stride = address->strides[axis];
+static bool is_contiguous_inside(Samples *samples, const Address *address, int axis) {
+    Number stride = address->strides[axis];
     for (int i = 0; i < address->irregular_count; i++) {
-        const Position *position = &address->irregular[i];
-        if (position->index != NO_EXPRESSION || (position->table && position->steps[axis]))
+        const Coordinate *position = &address->irregular[i];
+        if (position->index != NO_EXPRESSION ||
+            (position->table && !number_is(position->steps[axis], 0)))
             return false;
-        stride += position->steps[axis] * position->stride;
+        stride = number_sum(samples, stride,
+                            number_product(samples, position->steps[axis], position->stride));
     }
-    return stride == 1;
+    return number_is(stride, 1);
 }
 
 void write_load(const Scope *scope, int index, const char *name) {
@@ -168,7 +176,7 @@ void write_load(const Scope *scope, int index, const char *name) {
         return;
     }
     text_line(scope->text, "%s %s = {0};", type, name);
-    if (is_contiguous_inside(address, axis)) {
+    if (is_contiguous_inside(scope->nest->samples, address, axis)) {
         Scope last = *scope;
         last.by_lane = true;
         text_line(scope->text, "if (({ int lane = %d; %s; }) && %s)", scope->lanes - 1,
@@ -230,10 +238,10 @@ void write_tile_store(const Scope *scope, int rows) {
     const Nest *nest = scope->nest;
     ScalarType type = nest->stores->access->type;
     const char *held = spell_type(scope, type, true);
-    int64_t stride = nest->stores->strides[nest->vector_axis];
+    Number stride = nest->stores->strides[nest->vector_axis];
     text_line(scope->text, "%s *to = &%s;", scalar_facts[type].memory,
               locate(scope, nest->stores, 0, 0).element);
-    if (rows <= MAX_INTERLEAVED && stride == rows && scope->lanes == nest->lanes) {
+    if (rows <= MAX_INTERLEAVED && number_is(stride, rows) && scope->lanes == nest->lanes) {
         for (int k = 0; k < rows; k++)
             write_lanes(scope, type, FORMAT(scope, "to + %d", k * nest->lanes),
                         FORMAT(scope, "(%s)INTERLEAVED(tile, %d, %d)", held, rows, k), nest->lanes);
@@ -241,6 +249,6 @@ void write_tile_store(const Scope *scope, int rows) {
     }
     text_line(scope->text, "transpose_lanes(tile);");
     write_lane_loop(scope);
-    write_lanes(scope, type, FORMAT(scope, "to + lane * %" PRId64 "L", stride),
+    write_lanes(scope, type, FORMAT(scope, "to + lane * %s", spell_size(scope, stride)),
                 FORMAT(scope, "(%s)tile[lane]", held), rows);
 }

@@ -1,5 +1,5 @@
 /* A region's inner loops. Each expression is written in the outermost block that binds its axes. */
-#include <inttypes.h>
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -98,8 +98,9 @@ static double identity_of(ExpressionKind kind) {
     return kind == EXPRESSION_LEAST ? INFINITY : -INFINITY;
 }
 
-/* The accumulators take turns, so that one step need not wait for the last. */
-static void write_step(Scope *scope, const Reduction *reduction, bool tail) {
+/* The accumulators take turns, so that one step need not wait for the last. COUNTED is a mask of
+ * the lanes to take in, or NULL for all. */
+static void write_step(Scope *scope, const Reduction *reduction, const char *counted) {
     const Expression *expression = reduction->expression;
     int operand = expression->operands[0];
     const char *type = spell_type(scope, expression->type, reduction->vector);
@@ -111,9 +112,9 @@ static void write_step(Scope *scope, const Reduction *reduction, bool tail) {
     if (reduction->row)
         text_line(scope->text, "%s = %s;",
                   spell_row(scope, reduction->row, __builtin_ctz(reduction->axes)), value);
-    if (tail)
-        value = FORMAT(scope, "(%s)blend_ints(LANE_NUMBERS < %d, (vi)%s, (vi)%s)", type,
-                       scope->lanes, value, reduction->identity);
+    if (counted)
+        value = FORMAT(scope, "(%s)blend_ints(%s, (vi)%s, (vi)%s)", type, counted, value,
+                       reduction->identity);
     text_line(scope->text, "%s next = %s;", type,
               spell_fold(scope, expression, FORMAT(scope, "%s_0", name), value, reduction->vector));
     for (int i = 1; i < reduction->accumulators; i++)
@@ -135,6 +136,13 @@ static const char *unrolling_of(const Reduction *reduction, AxisSet left) {
                : "";
 }
 
+static bool is_small_window(const Nest *nest, AxisSet axes) {
+    for (int axis = 0; axis < REGION_MAX_AXES; axis++)
+        if (axes & axis_bit(axis) && nest->extents[axis].variable)
+            return false;
+    return nest_volume(nest, axes) <= MAX_UNROLLED_WINDOW;
+}
+
 /* A small window's extreme is unrolled. At a border it takes its last element several times. */
 static void write_window_loop(const Scope *scope, const Reduction *reduction, int axis,
                               AxisSet left, const char *low, const char *high) {
@@ -142,14 +150,14 @@ static void write_window_loop(const Scope *scope, const Reduction *reduction, in
     if (expression->kind < EXPRESSION_LEAST || !is_vector(scope, expression->operands[0]) ||
         scope->nest->region->expressions[expression->operands[0]].kind != EXPRESSION_LOAD ||
         reduction->axes & axis_bit(scope->nest->vector_axis) ||
-        nest_volume(scope->nest, reduction->axes) > MAX_UNROLLED_WINDOW) {
+        !is_small_window(scope->nest, reduction->axes)) {
         text_line(scope->text, "%sfor (long i%d = %s, end = %s; i%d < end; i%d++) {",
                   unrolling_of(reduction, left), axis, low, high, axis, axis);
         return;
     }
     text_line(scope->text, "long first = %s, last = %s - 1;", low, high);
     text_line(scope->text, "if (first <= last) UNROLLED for (int k = 0; k < %d; k++) {",
-              (int)scope->nest->extents[axis]);
+              (int)scope->nest->extents[axis].value);
     text_line(scope->text, "long i%d = min(first + k, last);", axis);
 }
 
@@ -158,20 +166,21 @@ static void write_window_loop(const Scope *scope, const Reduction *reduction, in
 static void open_window(Scope *inner, const Reduction *reduction, int axis, AxisSet left) {
     int operand = reduction->expression->operands[0];
     const Address *address = &inner->nest->terms[operand].address;
-    const char *low = "0", *high = FORMAT(inner, "%" PRId64, inner->nest->extents[axis]);
+    const char *low = "0", *high = spell_size(inner, inner->nest->extents[axis]);
     AxisSet unknown = (left & ~axis_bit(axis)) | axis_bit(inner->nest->vector_axis);
     for (int i = 0; i < address->irregular_count; i++) {
-        const Position *position = &address->irregular[i];
+        const Coordinate *position = &address->irregular[i];
         bool known = !position->table && position->index == NO_EXPRESSION;
         for (int other = 0; other < REGION_MAX_AXES; other++)
-            known &= !(unknown & axis_bit(other) && position->steps[other]);
-        long step = position->steps[axis];
-        if (!known || step <= 0 || !outside_is_neutral(reduction->expression, address->access))
+            known &= !(unknown & axis_bit(other) && !number_is(position->steps[other], 0));
+        long step = position->steps[axis].value;
+        if (!known || position->steps[axis].variable || step <= 0 ||
+            !outside_is_neutral(reduction->expression, address->access))
             continue;
         const char *start = spell_position(inner, position, axis);
         low = FORMAT(inner, "max(%s, -floord(%s, %ld))", low, start, step);
-        high = FORMAT(inner, "min(%s, -floord(%s - %" PRId64 ", %ld))", high, start, position->size,
-                      step);
+        high = FORMAT(inner, "min(%s, -floord(%s - %s, %ld))", high, start,
+                      spell_size(inner, position->size), step);
         inner->known[operand].trimmed |= 1U << i;
     }
     write_window_loop(inner, reduction, axis, left, low, high);
@@ -179,16 +188,34 @@ static void open_window(Scope *inner, const Reduction *reduction, int axis, Axis
 
 static void write_vector_steps(const Scope *scope, const Reduction *reduction) {
     int axis = scope->nest->vector_axis, lanes = scope->nest->lanes;
-    long extent = scope->nest->extents[axis], whole = extent - extent % lanes;
+    long extent = scope->nest->extents[axis].value, whole = extent - extent % lanes;
     for (int tail = whole == 0; tail <= (whole < extent); tail++) {
         Scope inner = bind(scope, axis);
         inner.lanes = tail ? (int)(extent - whole) : lanes;
         text_line(scope->text, "%sfor (long i%d = %ld; i%d < %ld; i%d += %d) {",
                   unrolling_of(reduction, axis_bit(axis)), axis, tail ? whole : 0, axis,
                   tail ? extent : whole, axis, lanes);
-        write_step(&inner, reduction, tail);
+        write_step(&inner, reduction,
+                   tail ? FORMAT(scope, "LANE_NUMBERS < %d", inner.lanes) : NULL);
         text_line(scope->text, "}");
     }
+}
+
+/* Along an extent that varies, the last vector steps back and leaves out what was counted. */
+static void write_varying_steps(const Scope *scope, const Reduction *reduction) {
+    int axis = scope->nest->vector_axis, lanes = scope->nest->lanes;
+    const char *extent = spell_size(scope, scope->nest->extents[axis]);
+    Scope whole = bind(scope, axis), tail = bind(scope, axis);
+    whole.lanes = tail.lanes = lanes;
+    text_line(scope->text, "%sfor (long i%d = 0, end = %s & -%d; i%d < end; i%d += %d) {",
+              unrolling_of(reduction, axis_bit(axis)), axis, extent, lanes, axis, axis, lanes);
+    write_step(&whole, reduction, NULL);
+    text_line(scope->text, "}");
+    text_line(scope->text, "if (%s & %d) {", extent, lanes - 1);
+    text_line(scope->text, "long i%d = %s - %d;", axis, extent, lanes);
+    write_step(&tail, reduction,
+               FORMAT(scope, "LANE_NUMBERS >= (int)(-%s & %d)", extent, lanes - 1));
+    text_line(scope->text, "}");
 }
 
 static int first_axis(const Nest *nest, AxisSet axes) {
@@ -201,13 +228,16 @@ static int first_axis(const Nest *nest, AxisSet axes) {
 static void write_reduction_loops(Scope *scope, const Reduction *reduction, AxisSet left) {
     int axis = first_axis(scope->nest, left & ~axis_bit(scope->nest->vector_axis));
     if (!left) {
-        write_step(scope, reduction, false);
+        write_step(scope, reduction, NULL);
         return;
     }
     scope->bound &= ~left;
     provide(scope, reduction->expression->operands[0], NULL);
     if (axis == NO_AXIS) {
-        write_vector_steps(scope, reduction);
+        if (scope->nest->extents[scope->nest->vector_axis].variable)
+            write_varying_steps(scope, reduction);
+        else
+            write_vector_steps(scope, reduction);
         return;
     }
     Scope inner = bind(scope, axis);
@@ -225,9 +255,14 @@ static long reserve_row(const Scope *scope, const Reduction *reduction) {
         type_of(scope, operand) != SCALAR_FLOAT || reduction->expression->type != SCALAR_FLOAT)
         return 0;
     int axis = __builtin_ctz(reduction->axes);
-    long bytes = 4 * nest->extents[axis] * (axis == nest->vector_axis ? 1 : nest->lanes);
-    if (bytes > MAX_ROW_BYTES || !(nest->terms[operand].varies & reduction->axes))
+    Number extent = nest->extents[axis];
+    long longest = number_greatest(nest->samples, extent);
+    long bytes = 4 * longest * (axis == nest->vector_axis ? 1 : nest->lanes);
+    if (bytes > MAX_ROW_BYTES || !(nest->terms[operand].varies & reduction->axes) ||
+        (extent.variable && nest->any_size))
         return 0;
+    if (extent.variable)
+        text_printf(scope->assumptions, "%s <= %ld && ", spell_size(scope, extent), longest);
     long row = *scope->scratch_bytes + 1;
     *scope->scratch_bytes += round_up(bytes, BUFFER_ALIGNMENT);
     return row;
@@ -287,18 +322,26 @@ static Bounds bounds_of(const Scope *scope, int axis) {
     if (scope->nest->splits[axis] > 1)
         return (Bounds){FORMAT(scope, "frame->low[%d]", axis),
                         FORMAT(scope, "frame->high[%d]", axis)};
-    return (Bounds){"0", FORMAT(scope, "%" PRId64, scope->nest->extents[axis])};
+    return (Bounds){"0", spell_size(scope, scope->nest->extents[axis])};
+}
+
+/* The elements along AXIS that one iteration takes. */
+static int width_of(const Nest *nest, int axis) {
+    Number extent = nest->extents[axis];
+    return extent.variable ? nest_step(nest, axis)
+                           : (int)min_int(extent.value, nest_step(nest, axis));
 }
 
 /* A last vector that would pass the end steps back instead, and writes some elements again. */
 static Scope open_loop(const Scope *scope, int axis, Bounds bounds) {
     const Nest *nest = scope->nest;
-    long extent = nest->extents[axis];
-    int step = nest_step(nest, axis), width = extent < step ? (int)extent : step;
+    Number extent = nest->extents[axis];
+    int step = nest_step(nest, axis), width = width_of(nest, axis);
     text_line(scope->text, "for (long at = %s; at < %s; at += %d) {", bounds.low, bounds.high,
               step);
-    if (extent % step)
-        text_line(scope->text, "long i%d = min(at, %ld);", axis, extent - width);
+    if (extent.variable ? step > 1 : extent.value % step != 0)
+        text_line(scope->text, "long i%d = min(at, %s - %d);", axis, spell_size(scope, extent),
+                  width);
     else
         text_line(scope->text, "long i%d = at;", axis);
     Scope inner = bind(scope, axis);
@@ -313,7 +356,7 @@ static void write_tile(const Scope *scope) {
     const Nest *nest = scope->nest;
     const RegionStore *store = nest->region->stores;
     int axis = nest->tile_axis;
-    int rows = nest->extents[axis] < nest->lanes ? (int)nest->extents[axis] : nest->lanes;
+    int rows = width_of(nest, axis);
     text_line(scope->text, "vf tile[LANES];");
     for (int row = rows; row < nest->lanes; row++)
         text_line(scope->text, "tile[%d] = splat(0);", row);
@@ -335,8 +378,8 @@ static void write_tile(const Scope *scope) {
 static bool needs_strips(const Nest *nest, AxisSet left) {
     return nest->tile_axis != NO_AXIS &&
            left == (axis_bit(nest->tile_axis) | axis_bit(nest->vector_axis)) &&
-           nest->extents[nest->tile_axis] > STRIP_WIDTH &&
-           nest->extents[nest->vector_axis] > STRIP_WIDTH;
+           nest->extents[nest->tile_axis].value > STRIP_WIDTH &&
+           nest->extents[nest->vector_axis].value > STRIP_WIDTH;
 }
 
 /* Transposes in strips that use up each cache line at once. A line that was left for the next strip
@@ -394,6 +437,11 @@ static void write_stores(Scope *scope, int *stores, int count, AxisSet open) {
 }
 
 void write_body(Scope *scope) {
+    for (int axis = 0; axis < REGION_MAX_AXES; axis++)
+        if (scope->nest->extents[axis].variable && nest_step(scope->nest, axis) > 1)
+            text_printf(scope->assumptions, "%s >= %d && ",
+                        spell_size(scope, scope->nest->extents[axis]),
+                        nest_step(scope->nest, axis));
     int count = 0;
     int *stores = arena_alloc(&scope->nest->arena, scope->nest->region->store_count * sizeof(int));
     for (int i = 0; i < scope->nest->region->store_count; i++)

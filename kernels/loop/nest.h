@@ -1,7 +1,7 @@
 /* A region with its addresses flattened and its axes merged, and the loops chosen for it. */
 #pragma once
 
-#include "kernels/loop/region.h"
+#include "kernels/loop/samples.h"
 
 enum { NO_AXIS = -1 };
 
@@ -20,8 +20,8 @@ extern const ScalarFacts scalar_facts[SCALAR_COUNT];
  * bound that they can pass. */
 typedef struct {
     const Access *access;
-    int64_t offset, strides[REGION_MAX_AXES];
-    Position *irregular;
+    Number offset, strides[REGION_MAX_AXES];
+    Coordinate *irregular;
     int irregular_count;
     AxisSet axes, irregular_axes;
 } Address;
@@ -31,13 +31,16 @@ typedef struct {
     int uses;
     AxisSet varies, reduces;
     Address address; /* of a load */
+    Number size;     /* that a constant is, if it has a variable, */
+    bool inverse;    /* or is the reciprocal of */
 } Term;
 
 typedef struct {
-    const Region *region;
+    Samples *samples;
+    const Region *region; /* the typical sample */
     Arena arena;
-    int64_t extents[REGION_MAX_AXES]; /* 1 for an axis that was merged into another */
-    Term *terms;                      /* one for each expression */
+    Number extents[REGION_MAX_AXES]; /* 1 for an axis that was merged into another */
+    Term *terms;                     /* one for each expression */
     Address *stores;
 
     int lanes, vector_axis;
@@ -48,7 +51,8 @@ typedef struct {
     int outer_count;             /* leading axes of ORDER whose iterations are independent */
     int splits[REGION_MAX_AXES]; /* the parts along each of those */
     int parts;
-    bool checked; /* its code asserts ranges */
+    bool checked;  /* its code asserts ranges */
+    bool any_size; /* it may assume nothing of extents that vary, so no vector lies along one */
 } Nest;
 
 static inline AxisSet axis_bit(int axis) {
@@ -64,13 +68,16 @@ int expression_operand_count(ExpressionKind kind);
 /* The caller frees the nest's arena, even after a failure. */
 bool nest_open(Nest *nest, const Region *region, Error *error);
 
+/* Likewise. SAMPLES have passed samples_check, and outlive the nest. */
+bool nest_open_samples(Nest *nest, Samples *samples, Error *error);
+
 /* The points in the box of AXES. */
 double nest_volume(const Nest *nest, AxisSet axes);
 
 /* Whether neighbours along AXIS are neighbours in memory. */
 bool address_is_contiguous(const Address *address, int axis);
 
-/* Sets the fields from LANES on. */
+/* Sets the fields from LANES to PARTS. */
 void nest_schedule(Nest *nest, const CpuDescription *cpu, int threads);
 
 /* How far AXIS advances in one iteration. */

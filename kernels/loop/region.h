@@ -39,7 +39,8 @@ typedef struct {
     int index;      /* or NO_EXPRESSION */
     int64_t size;   /* a load from a position outside [0, SIZE) gives the access's OUTSIDE */
     int64_t stride; /* in elements; may be 0 or negative */
-    bool clamps;    /* INDEX may leave the dimension, even in a checked build */
+    bool clamps; /* INDEX may leave the dimension, even in a checked build; TABLE is cut off at its
+                    end */
 } Position;
 
 /* The element at the sum of each position times its stride, from argument ARGUMENT. */

@@ -20,7 +20,7 @@ static double iterations(const Nest *nest, AxisSet axes) {
     if (!(axes & axis_bit(axis)))
         return nest_volume(nest, axes);
     return nest_volume(nest, axes & ~axis_bit(axis)) *
-           ceil((double)nest->extents[axis] / nest_step(nest, axis));
+           ceil((double)nest->extents[axis].value / nest_step(nest, axis));
 }
 
 static bool is_byte(ScalarType type) {
@@ -40,7 +40,7 @@ static double access_cost(const Nest *nest, const Address *address) {
         return INFINITY;
     if (address != nest->stores || nest->tile_axis == NO_AXIS)
         return LANE_COST * nest_volume(nest, address->axes);
-    double rows = (double)nest->extents[nest->tile_axis];
+    double rows = (double)nest->extents[nest->tile_axis].value;
     return vectors * TRANSPOSE_COST * fmax(1, fmin(2, nest->lanes / rows));
 }
 
@@ -100,13 +100,21 @@ static int find_tile_axis(const Nest *nest) {
     const Address *store = nest->stores;
     int vector = nest->vector_axis;
     if (nest->bytes || nest->region->store_count != 1 || store->irregular_count ||
-        !(store->axes & axis_bit(vector)) || store->strides[vector] == 1 ||
+        !(store->axes & axis_bit(vector)) || number_is(store->strides[vector], 1) ||
         repeated_reductions(nest, vector))
         return NO_AXIS;
     for (int axis = 0; axis < REGION_MAX_AXES; axis++)
-        if (store->strides[axis] == 1 && nest->extents[axis] && !repeated_reductions(nest, axis))
+        if (number_is(store->strides[axis], 1) && nest->extents[axis].value &&
+            !repeated_reductions(nest, axis))
             return axis;
     return NO_AXIS;
+}
+
+/* Code that steps by vectors along an extent that varies runs only where that holds a whole one. */
+static bool can_step(const Nest *nest, int axis) {
+    return axis == NO_AXIS || !nest->extents[axis].variable ||
+           (!nest->any_size &&
+            number_greatest(nest->samples, nest->extents[axis]) >= nest_step(nest, axis));
 }
 
 static void choose_vectors(Nest *nest) {
@@ -115,9 +123,11 @@ static void choose_vectors(Nest *nest) {
         Nest trial = *nest;
         trial.vector_axis = i / 2;
         trial.bytes = i % 2;
-        if (nest->extents[trial.vector_axis] < 2)
+        if (nest->extents[trial.vector_axis].value < 2 || !can_step(&trial, trial.vector_axis))
             continue;
         trial.tile_axis = find_tile_axis(&trial);
+        if (!can_step(&trial, trial.tile_axis))
+            trial.tile_axis = NO_AXIS;
         trial.operations = nest_cost(&trial);
         if (trial.operations < nest->operations)
             *nest = trial;
@@ -125,10 +135,10 @@ static void choose_vectors(Nest *nest) {
 }
 
 static double distance(const Address *address, int axis) {
-    double sum = fabs((double)address->strides[axis]);
-    for (const Position *p = address->irregular; p < address->irregular + address->irregular_count;
-         p++)
-        sum += fabs((double)p->steps[axis] * (double)p->stride);
+    double sum = fabs((double)address->strides[axis].value);
+    for (const Coordinate *p = address->irregular;
+         p < address->irregular + address->irregular_count; p++)
+        sum += fabs((double)p->steps[axis].value * (double)p->stride.value);
     return sum;
 }
 
@@ -137,8 +147,8 @@ enum { RANK_FIELDS = 4 };
 /* Axes that rank lower go outside. Of a transpose's two axes the longer goes outside, so that the
  * cache lines which a strip leaves half used are few. */
 static void rank_axis(const Nest *nest, int axis, double rank[RANK_FIELDS]) {
-    rank[0] = nest->extents[axis] == 1 ? INFINITY : (double)repeated_reductions(nest, axis);
-    rank[1] = nest_step(nest, axis) > 1 ? 1 / (double)nest->extents[axis] : 0;
+    rank[0] = nest->extents[axis].value == 1 ? INFINITY : (double)repeated_reductions(nest, axis);
+    rank[1] = nest_step(nest, axis) > 1 ? 1 / (double)nest->extents[axis].value : 0;
     rank[2] = rank[3] = 0;
     for (int i = 0; i < nest->region->store_count; i++)
         rank[2] -= distance(&nest->stores[i], axis);
@@ -169,7 +179,7 @@ static bool is_independent(const Nest *nest, int axis) {
     for (int i = 0; i < nest->region->store_count; i++)
         if (!(nest->stores[i].axes & axis_bit(axis)) || nest->stores[i].irregular_axes)
             return false;
-    return nest->extents[axis] > 1 && !repeated_reductions(nest, axis);
+    return nest->extents[axis].value > 1 && !repeated_reductions(nest, axis);
 }
 
 double nest_estimate_us(const Nest *nest, const CpuDescription *cpu) {
@@ -185,7 +195,7 @@ static void split(Nest *nest, const CpuDescription *cpu, int threads) {
         int axis = nest->order[nest->outer_count];
         if (!is_independent(nest, axis))
             break;
-        double steps = ceil((double)nest->extents[axis] / nest_step(nest, axis));
+        double steps = ceil((double)nest->extents[axis].value / nest_step(nest, axis));
         nest->splits[axis] = (int)fmin(steps, ceil(wanted / nest->parts));
         nest->parts *= nest->splits[axis];
     }

@@ -202,11 +202,22 @@ static const char *spell_arithmetic(const Scope *scope, const Expression *expres
     const Expression *last =
         &scope->nest->region->expressions[expression->operands[expression_operand_count(kind) - 1]];
     if (kind == EXPRESSION_POWER && last->kind == EXPRESSION_CONSTANT &&
+        !scope->nest->terms[expression->operands[1]].size.variable &&
         scalar_facts[last->type].real && (last->real == 2 || last->real == 3))
         return fill(scope, last->real == 2 ? "$0 * $0" : "$0 * $0 * $0", operands);
     const char *result = fill(scope, choose_form(scope, kind, last->type, vector), operands);
     bool can_overflow = kind <= EXPRESSION_MULTIPLY;
     return result && vector && can_overflow ? wrap(scope, expression->type, result) : result;
+}
+
+static const char *spell_constant(const Scope *scope, int index) {
+    const Expression *constant = &scope->nest->region->expressions[index];
+    const Term *term = &scope->nest->terms[index];
+    if (term->size.variable)
+        return FORMAT(scope, "%s%s", term->inverse ? "1.0 / " : "", spell_size(scope, term->size));
+    return scalar_facts[constant->type].real
+               ? spell_number(scope, constant->type, constant->real)
+               : spell_integer(scope, constant->type, (uint64_t)constant->integer);
 }
 
 /* NULL if there is no such vector form. */
@@ -217,9 +228,7 @@ static const char *spell_operation(const Scope *scope, int index, bool vector) {
         operands[i] = spell_value(scope, expression->operands[i], vector);
     switch (expression->kind) {
     case EXPRESSION_CONSTANT:
-        return scalar_facts[expression->type].real
-                   ? spell_number(scope, expression->type, expression->real)
-                   : spell_integer(scope, expression->type, (uint64_t)expression->integer);
+        return spell_constant(scope, index);
     case EXPRESSION_AXIS:
         if (!scope->nest->terms[index].varies)
             return "0";

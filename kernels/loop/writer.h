@@ -21,6 +21,7 @@ typedef struct {
     bool by_lane;  /* the code is scalar, for the element in "lane" */
     int *variables;
     long *scratch_bytes;
+    Text *assumptions; /* conditions on the sizes, each followed by "&&" */
 } Scope;
 
 #define FORMAT(scope, ...) arena_printf(&(scope)->nest->arena, __VA_ARGS__)
@@ -31,6 +32,10 @@ static inline bool is_vector(const Scope *scope, int index) {
 
 static inline ScalarType type_of(const Scope *scope, int index) {
     return scope->nest->region->expressions[index].type;
+}
+
+static inline const char *spell_size(const Scope *scope, Number number) {
+    return number_spell(scope->nest->samples, number);
 }
 
 /* values.c */
@@ -60,7 +65,7 @@ void write_operation(const Scope *scope, int index, const char *name);
 /* accesses.c */
 
 /* A position's START plus its steps, leaving out axis WITHOUT. */
-const char *spell_position(const Scope *scope, const Position *position, int without);
+const char *spell_position(const Scope *scope, const Coordinate *position, int without);
 void write_tables(const Scope *scope, Isa isa);
 void write_load(const Scope *scope, int index, const char *name);
 void write_store(const Scope *scope, int store);
