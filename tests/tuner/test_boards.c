@@ -55,6 +55,26 @@ static void installs_and_tunes_through_sshd_past_a_banner(void **state) {
     unlink(banner);
 }
 
+static void an_installed_copy_puts_its_own_agent_on_a_board(void **state) {
+    (void)state;
+    const char *native = scratch_script("a prefix/bin/nputune-agent", "#!/bin/sh\necho native\n");
+    const char *prefix = scratch_path("a prefix"), *link = scratch_path("linked");
+    expect_shell(0,
+                 "cd '%s' && install '" BINARY_DIR "/installed/nputune-install-agent' bin && "
+                 "ln -s \"$PWD/bin/nputune-install-agent\" '%s'",
+                 prefix, link);
+    expect_shell(0, "'%s' board && cmp '%s' '%s'", link, native, scratch_path(INSTALLED));
+    expect_shell(0,
+                 "cd '%s' && agent=share/nputune/agents/$(uname -m)/nputune-agent && "
+                 "install -D '%s' $agent && echo '# static' >>$agent && "
+                 "'%s' board && cmp $agent '%s'",
+                 prefix, native, link, scratch_path(INSTALLED));
+    scratch_script("other/ssh", "#!/bin/sh\n[ $(uname -m) = aarch64 ] && other=x86_64\n"
+                                "echo nputune-machine Linux ${other:-aarch64}\n");
+    expect_shell(0, "PATH='%s':$PATH '%s' board 2>&1 | grep -q 'installed with no agent for'",
+                 scratch_path("other"), link);
+}
+
 static void *open_board(void *error) {
     return device_open("cpu@ssh:board", error);
 }
@@ -249,6 +269,7 @@ static int stop(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(installs_and_tunes_through_sshd_past_a_banner),
+        cmocka_unit_test(an_installed_copy_puts_its_own_agent_on_a_board),
         cmocka_unit_test(a_device_outlives_the_thread_that_opened_it),
         cmocka_unit_test(each_failure_has_its_cause_and_remedy),
         cmocka_unit_test(a_host_name_is_never_an_option_or_shell_text),
