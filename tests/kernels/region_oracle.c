@@ -68,7 +68,7 @@ static bool find(const Point *point, const Access *access, int64_t *offset) {
         for (int axis = 0; axis < point->region->axis_count; axis++)
             at += p->steps[axis] * point->at[axis];
         if (p->table)
-            at = p->table[at];
+            at = p->clamps && p->table[at] >= p->size ? p->size - 1 : p->table[at];
         if (p->index != NO_EXPRESSION) {
             double index = evaluate(point, p->index), size = (double)p->size;
             at = (int64_t)fmin(fmax(index < 0 ? index + size : index, 0), size - 1);

@@ -12,7 +12,7 @@ enum { MAX_ARGUMENTS = 12, AXES = 3, ALL_AXES = 7, WINDOW_AXIS = 3, MAX_POINTS =
 
 typedef struct {
     Region region;
-    Random *random;
+    Random *random; /* drawn from equally often at every shape */
     void *data[MAX_ARGUMENTS];
     ScalarType types[MAX_ARGUMENTS];
     int64_t counts[MAX_ARGUMENTS];
@@ -22,6 +22,10 @@ typedef struct {
 
 static int below(Case *test, int count) {
     return random_between(test->random, 0, count - 1);
+}
+
+static Random contents(Case *test) {
+    return (Random){1 + below(test, 1 << 20)};
 }
 
 /* A tensor of small whole numbers, so that sums are exact in any order. */
@@ -34,8 +38,11 @@ static Access add_tensor(Case *test, ScalarType type, Position *positions, int c
     int argument = test->region.argument_count++;
     void *data = arena_alloc(&test->region.arena, size * scalar_facts[type].bytes);
     int reach = scalar_facts[type].bytes == 1 ? 127 : 9;
+    Random random = contents(test);
     for (int64_t i = 0; i < size; i++)
-        element_write(data, type, i, below(test, 2 * reach) - (type == SCALAR_UINT64 ? 0 : reach));
+        element_write(data, type, i,
+                      random_between(&random, 0, 2 * reach - 1) -
+                          (type == SCALAR_UINT64 ? 0 : reach));
     test->data[argument] = data, test->types[argument] = type, test->counts[argument] = size;
     return (Access){argument, type,
                     arena_copy(&test->region.arena, positions, count * sizeof *positions), count};
@@ -127,8 +134,9 @@ static void make_movement(Case *test) {
         position->start = -1, position->size = position->size / 2 + 1;
     if (form == 1) {
         int64_t *table = arena_alloc(&test->region.arena, position->size * sizeof *table);
+        Random random = contents(test);
         for (int i = 0; i < position->size; i++)
-            table[i] = i / 2 - below(test, 2);
+            table[i] = i / 2 - random_between(&random, 0, 1);
         position->table = table, position->table_count = position->size;
     }
     position->clamps = true;
@@ -164,7 +172,7 @@ static void make_reductions(Case *test) {
 
 static void make_softmax(Case *test) {
     int axis = below(test, AXES);
-    test->region.extents[axis] = 2 + test->region.extents[axis] % 16;
+
     int x = load(test, SCALAR_FLOAT, ALL_AXES);
     int top = reduce(test, EXPRESSION_GREATEST, x, 1U << axis);
     x = apply(test, EXPRESSION_SUBTRACT, SCALAR_FLOAT, x, top);
@@ -174,24 +182,26 @@ static void make_softmax(Case *test) {
     test->relative = 1e-5;
 }
 
-static void make_random(Case *test, int index) {
+static void make_any(Case *test, int index) {
     void (*const makers[])(Case *) = {make_chain, make_quantised, make_movement,  make_movement,
                                       make_pool,  make_softmax,   make_reductions};
+    makers[index % COUNT_OF(makers)](test);
+}
+
+static void make_random(Case *test, int index) {
     const int64_t extents[] = {1, 2, 3, 3, 4, 5, 8, 16, 19, 32, 40, 85};
     int64_t *box = test->region.extents;
     do
         for (int axis = 0; axis < AXES; axis++)
             box[axis] = extents[below(test, COUNT_OF(extents))];
     while (box[0] * box[1] * box[2] > MAX_POINTS);
-    makers[index % COUNT_OF(makers)](test);
+    make_any(test, index);
 }
 
-/* Large enough for strips, or with few enough channels to interleave. One operand is broadcast. */
-static void make_transpose(Case *test, int index) {
-    int64_t *box = test->region.extents;
-    box[0] = index % 2 ? 2 + index / 2 % 3 : 33 + below(test, 70);
-    box[1] = 33 + below(test, 70);
-    box[2] = 1 + below(test, 2);
+/* One operand is broadcast. */
+static void transpose_box(Case *test, int index) {
+    const int64_t *box = test->region.extents;
+    (void)index;
     Position positions[AXES];
     for (int axis = 0; axis < AXES; axis++) {
         positions[axis] = (Position){.index = NO_EXPRESSION, .size = box[axis]};
@@ -203,6 +213,15 @@ static void make_transpose(Case *test, int index) {
         add_load(test, type, (Position[]){positions[1], positions[0], positions[2]}, AXES, 0);
     value = apply(test, EXPRESSION_ADD, type, value, load(test, type, 1U << below(test, AXES)));
     *ARRAY_PUSH(test->region.stores, test->region.store_count) = (RegionStore){value, target};
+}
+
+/* Large enough for strips, or with few enough channels to interleave. */
+static void make_transpose(Case *test, int index) {
+    int64_t *box = test->region.extents;
+    box[0] = index % 2 ? 2 + index / 2 % 3 : 33 + below(test, 70);
+    box[1] = 33 + below(test, 70);
+    box[2] = 1 + below(test, 2);
+    transpose_box(test, index);
 }
 
 static const ExpressionKind functions[] = {
@@ -230,13 +249,17 @@ static void make_function(Case *test, int index) {
     test->absolute = activation < 0 ? 1e-37 : 2e-6;
 }
 
-static void emit_case(Case *test, const CpuDescription *cpu, Build *build) {
-    Error error;
+static void add_buffers(Case *test, Build *build) {
     for (int i = 0; i < test->region.argument_count; i++) {
         size_t size = test->counts[i] * scalar_facts[test->types[i]].bytes;
         test->buffers[i].buffer =
             program_add_buffer(&build->program, "t", BUFFER_INPUT, size, NULL);
     }
+}
+
+static void emit_case(Case *test, const CpuDescription *cpu, Build *build) {
+    Error error;
+    add_buffers(test, build);
     assert_ok(region_emit(&test->region, cpu, 2, test->buffers, "case", build, &error), error);
 }
 
@@ -341,6 +364,137 @@ static void checked_regions_raise_no_false_alarm(void **state) {
     checked = false;
 }
 
+/* A family is one region at several shapes. The first SAMPLES make its function. */
+enum { SAMPLES = 3, SHAPES = 8, TYPICAL = 1 };
+
+/* Two symbols at each shape, the largest first. */
+static const int64_t symbols[SHAPES][2] = {{70, 19}, {41, 17}, {23, 18}, {1, 1},
+                                           {3, 19},  {64, 2},  {16, 16}, {37, 9}};
+
+/* Sets the extents: one is the first symbol, one may be the second, and the rest are fixed. */
+static void shape_family(Case *test, int shape) {
+    const int64_t fixed[] = {1, 2, 3, 8, 19};
+    int64_t *box = test->region.extents;
+    int first = below(test, AXES), second = (first + 1 + below(test, 2)) % AXES;
+    box[first] = symbols[shape][0];
+    box[second] = below(test, 2) ? symbols[shape][1] : fixed[below(test, COUNT_OF(fixed))];
+    box[AXES - first - second] = fixed[below(test, 3)];
+}
+
+/* Compiles from the samples alone, and adds a step for every shape. A second build, which sees all
+ * the shapes and is thrown away, tells their sizes. */
+static void emit_family(Case *family, const CpuDescription *cpu, Build *build) {
+    Region regions[SHAPES];
+    int64_t sizes[SHAPES][STEP_MAX_SIZES], sampled[SAMPLES][STEP_MAX_SIZES];
+    Build all = {0};
+    Error error;
+    for (int i = 0; i < SHAPES; i++) {
+        regions[i] = region_copy(&family[i].region);
+        add_buffers(&family[i], build);
+    }
+    const BufferRef *buffers = family[TYPICAL].buffers;
+    assert_ok(region_emit_generic(regions, SHAPES, TYPICAL, cpu, 2, buffers, "all", &all, sizes,
+                                  &error) &&
+                  region_emit_generic(regions, SAMPLES, TYPICAL, cpu, 2, buffers, "case", build,
+                                      sampled, &error),
+              error);
+    assert_memory_equal(sizes, sampled, sizeof sampled);
+    CpuCall call = build->program.steps[build->program.step_count - 1].call;
+    for (int i = 0; i < SHAPES; i++) {
+        call.arguments = family[i].buffers;
+        memcpy(call.sizes, sizes[i], sizeof call.sizes);
+        if (i != TYPICAL)
+            program_add_call(&build->program, "case", &call);
+        region_free(&regions[i]);
+    }
+    build_free(&all);
+}
+
+static void check_families(Isa isa, void (*make)(Case *, int), int count) {
+    CpuDescription cpu = {host.arch, isa, .ghz = 0.1};
+    Case *cases = xcalloc((size_t)count * SHAPES, sizeof *cases);
+    Build build = {.checked = checked};
+    Error error;
+    for (int i = 0; i < count; i++) {
+        Case *family = cases + i * SHAPES;
+        for (int shape = 0; shape < SHAPES; shape++) {
+            Random random = {1000 * isa + i + 1};
+            family[shape] = (Case){.region.axis_count = AXES, .random = &random};
+            shape_family(&family[shape], shape);
+            make(&family[shape], i);
+        }
+        emit_family(family, &cpu, &build);
+    }
+    assert_ok(build_compile(&build, &cpu, &error), error);
+    run_cases(cases, count * SHAPES, &build.program);
+    for (int i = 0; i < count * SHAPES; i++)
+        region_free(&cases[i].region);
+    free(cases);
+    build_free(&build);
+}
+
+static int constant(Case *test, ScalarType type, double real) {
+    return region_add(&test->region, (Expression){EXPRESSION_CONSTANT, type, .real = real,
+                                                  .integer = (int64_t)real});
+}
+
+/* A mean that divides or multiplies, plus an integer size. */
+static void make_mean(Case *test, int index) {
+    int axis = below(test, AXES), rest = ALL_AXES & ~(1 << axis);
+    double count = (double)test->region.extents[axis];
+    int sum = reduce(test, EXPRESSION_SUM, load(test, SCALAR_FLOAT, ALL_AXES), 1U << axis);
+    int mean = apply(test, index % 2 ? EXPRESSION_DIVIDE : EXPRESSION_MULTIPLY, SCALAR_FLOAT, sum,
+                     constant(test, SCALAR_FLOAT, index % 2 ? count : (float)(1 / count)));
+    int size =
+        apply(test, EXPRESSION_CAST, SCALAR_FLOAT, constant(test, SCALAR_INT64, count + 9), 0);
+    store(test, apply(test, EXPRESSION_ADD, SCALAR_FLOAT, mean, size), rest);
+    test->relative = 1e-6;
+}
+
+static void generic_regions_match_the_interpreter_at_any_size(void **state) {
+    (void)state;
+    check_families(host.isa, make_any, property_cases(28));
+    check_families(ISA_PORTABLE, make_any, property_cases(7));
+    check_families(host.isa, transpose_box, property_cases(8));
+    check_families(host.isa, make_mean, property_cases(6));
+}
+
+static void make_any_in_range(Case *test, int index) {
+    make_any(test, 1 + index % 6);
+}
+
+static void checked_generic_regions_raise_no_false_alarm(void **state) {
+    (void)state;
+    checked = true;
+    check_families(host.isa, make_any_in_range, property_cases(12));
+    checked = false;
+}
+
+static void samples_that_differ_in_more_than_sizes_are_refused(void **state) {
+    (void)state;
+    Random random = {1};
+    Case test = {.region = {{4, 5, 6}, AXES}, .random = &random};
+    int gain = constant(&test, SCALAR_FLOAT, 0.3);
+    int product =
+        apply(&test, EXPRESSION_MULTIPLY, SCALAR_FLOAT, load(&test, SCALAR_FLOAT, ALL_AXES), gain);
+    store(&test, product, ALL_AXES);
+    Region pair[] = {test.region, region_copy(&test.region)};
+    int64_t sizes[2][STEP_MAX_SIZES];
+    Build build = {0};
+    Error error;
+    pair[1].expressions[gain].real = 0.7;
+    assert_false(
+        region_emit_generic(pair, 2, 0, &host, 1, test.buffers, "r", &build, sizes, &error));
+    assert_non_null(strstr(error.message, "the constant 0.3 changes"));
+    pair[1].expressions[product].kind = EXPRESSION_ADD;
+    assert_false(
+        region_emit_generic(pair, 2, 0, &host, 1, test.buffers, "r", &build, sizes, &error));
+    assert_non_null(strstr(error.message, "expression 2 changes"));
+    region_free(&pair[0]);
+    region_free(&pair[1]);
+    build_free(&build);
+}
+
 static void equal_regions_share_a_function(void **state) {
     (void)state;
     Random random = {1};
@@ -373,6 +527,9 @@ int main(void) {
         cmocka_unit_test(functions_match_libm),
         cmocka_unit_test(other_instruction_sets_compile_and_match_where_they_run),
         cmocka_unit_test(checked_regions_raise_no_false_alarm),
+        cmocka_unit_test(generic_regions_match_the_interpreter_at_any_size),
+        cmocka_unit_test(checked_generic_regions_raise_no_false_alarm),
+        cmocka_unit_test(samples_that_differ_in_more_than_sizes_are_refused),
         cmocka_unit_test(equal_regions_share_a_function),
     };
     setenv("NPUTUNE_AGENT", BINARY_DIR "/nputune-agent", 0);

@@ -104,12 +104,30 @@ static int shared_factors(const Tensor *const shapes[2], const Storage storages[
     }
 }
 
+/* Whether EXTENT is the product of some neighbouring dimensions. */
+static bool spans_dimensions(const Tensor *shape, int64_t extent) {
+    for (int first = 0; first < shape->rank; first++)
+        for (int end = first + 1; end <= shape->rank; end++)
+            if (tensor_span(shape, first, end) == extent)
+                return true;
+    return false;
+}
+
+/* A factor that is neither shape's own divides a size by chance, and will not at other shapes. */
+static bool factors_persist(const Tensor *const shapes[2], const CopyAxis *axes, int count) {
+    for (int i = 0; i < count; i++)
+        if (!spans_dimensions(shapes[0], axes[i].extent) &&
+            !spans_dimensions(shapes[1], axes[i].extent))
+            return false;
+    return true;
+}
+
 static int lower_reshape(Builder *builder) {
     const Tensor *const shapes[2] = {input_tensor(builder, 0), output_tensor(builder, 0)};
     Storage ends[2] = {source_of(builder, 0), target_of(builder, 0)};
     CopyAxis axes[2 * MAX_RANK];
     int count = shared_factors(shapes, ends, axes);
-    if (count >= 0) {
+    if (count >= 0 && (!builder->lowering->generic || factors_persist(shapes, axes, count))) {
         copy_axes(builder, ends[0].start, ends[1].start, axes, count);
     } else {
         Storage packed = new_workspace(builder, shapes[0]);

@@ -144,6 +144,21 @@ static bool has_rows(const Graph *graph, const Node *node) {
     return node_tensor(graph, node, 0)->rank >= 2;
 }
 
+static int lower_range(Builder *builder) {
+    int start = load_list(builder, 0, along(NO_AXIS)),
+        delta = load_list(builder, 2, along(NO_AXIS));
+    ScalarType type =
+        scalar_is_real(type_of(builder, start)) ? SCALAR_DOUBLE : type_of(builder, start);
+    int distance = times(builder, coordinate(builder, builder->axes[0], type), delta);
+    return plus(builder, distance, start);
+}
+
+/* ConstantOfShape, whose value the importer has made an input. */
+static int lower_fill(Builder *builder) {
+    return input_tensor(builder, 1) ? load_list(builder, 1, along(NO_AXIS))
+                                    : literal(builder, SCALAR_FLOAT, 0);
+}
+
 const NodeRule elementwise_rules[] = {
     {"Add", FORM_BROADCAST, lower_fold, EXPRESSION_ADD},
     {"Sub", FORM_BROADCAST, lower_fold, EXPRESSION_SUBTRACT},
@@ -176,5 +191,7 @@ const NodeRule elementwise_rules[] = {
     {"DequantizeLinear", FORM_FIRST, lower_dequantise},
     {"BatchNormalization", FORM_FIRST, lower_batch_norm, .accepts = is_inference},
     {"Trilu", FORM_FIRST, lower_triangle, .accepts = has_rows},
+    {"Range", FORM_PRODUCER, lower_range},
+    {"ConstantOfShape", FORM_PRODUCER, lower_fill},
     {0},
 };

@@ -51,7 +51,10 @@ static void append_key(Text *key, const Expression *x) {
     }
 }
 
+/* A size may equal another constant at one shape alone, so a generic region shares none. */
 int add_expression(Builder *builder, Expression expression) {
+    if (builder->lowering->generic && expression.kind == EXPRESSION_CONSTANT)
+        return region_add(&builder->region, expression);
     Text key = {0};
     append_key(&key, &expression);
     int found = names_find(&builder->known_expressions, key.data, key.length);
@@ -121,7 +124,8 @@ int binary(Builder *builder, ExpressionKind kind, int x, int y) {
         ((kind == EXPRESSION_MULTIPLY || kind == EXPRESSION_DIVIDE) && is_literal(builder, y, 1)))
         return x;
     const Expression *right = &builder->region.expressions[y];
-    if (kind == EXPRESSION_DIVIDE && scalar_is_real(type) && is_power_of_two(right))
+    if (kind == EXPRESSION_DIVIDE && scalar_is_real(type) && is_power_of_two(right) &&
+        !builder->lowering->generic)
         return apply(builder, EXPRESSION_MULTIPLY, type, x,
                      literal(builder, type, 1 / right->real));
     return apply(builder, kind, compares ? SCALAR_BOOL : type, x, cast(builder, y, type));

@@ -61,6 +61,43 @@ static double nearest(const char *mode, double place) {
     return strcmp(mode, "round_prefer_ceil") == 0 ? floor(place + 0.5) : ceil(place - 0.5);
 }
 
+/* Whether a generic region must work the sampling out from the sizes, as it may change with them.
+ */
+static bool follows_sizes(const Builder *builder) {
+    const char *mode = node_text(builder->node, "coordinate_transformation_mode", "half_pixel");
+    const Tensor *sizes = input_tensor(builder, 3);
+    return builder->lowering->generic &&
+           ((sizes && tensor_count(sizes) > 0) || strcmp(mode, "align_corners") == 0 ||
+            strcmp(mode, "pytorch_half_pixel") == 0);
+}
+
+/* The place that the current output samples, as a float. Its constants are sizes, and it is also
+ * right where the output has one element. */
+static int sampled_place(Builder *builder, int dimension, Sampling by) {
+    int place = coordinate(builder, builder->axes[dimension], SCALAR_DOUBLE);
+    int to = literal(builder, SCALAR_DOUBLE, by.to);
+    if (node_text_is(builder->node, "coordinate_transformation_mode", "", "align_corners"))
+        to = with_number(builder, EXPRESSION_MAX, to, 1);
+    place = affine(builder, affine(builder, place, 1, by.shift), by.from, 0);
+    place = affine(builder, over(builder, place, to), 1, by.offset);
+    if (node_text_is(builder->node, "coordinate_transformation_mode", "", "pytorch_half_pixel")) {
+        int last =
+            literal(builder, SCALAR_DOUBLE, (double)output_tensor(builder, 0)->dims[dimension] - 1);
+        place = times(builder, place, with_number(builder, EXPRESSION_MIN, last, 1));
+    }
+    return cast(builder, place, SCALAR_FLOAT);
+}
+
+static Position nearest_position(Builder *builder, const char *mode, int place) {
+    bool floors = strcmp(mode, "floor") == 0 || strcmp(mode, "round_prefer_ceil") == 0;
+    if (strcmp(mode, "floor") != 0 && strcmp(mode, "ceil") != 0)
+        place = affine(builder, cast(builder, place, SCALAR_DOUBLE), 1, floors ? 0.5 : -0.5);
+    place = unary(builder, floors ? EXPRESSION_FLOOR : EXPRESSION_CEIL, place);
+    place = with_number(builder, EXPRESSION_MAX, place, 0);
+    return (Position){.index = cast(builder, place, SCALAR_INT64), .clamps = true};
+}
+
+/* A generic region cuts its tables off at run time, so that each is a prefix of a longer one. */
 static int lower_nearest(Builder *builder) {
     const Tensor *x = input_tensor(builder, 0), *y = output_tensor(builder, 0);
     const char *mode = node_text(builder->node, "nearest_mode", "round_prefer_floor");
@@ -70,10 +107,16 @@ static int lower_nearest(Builder *builder) {
         Sampling by = sampling_of(builder, axis);
         if (is_unmoved(by))
             continue;
+        if (follows_sizes(builder)) {
+            positions[axis] = nearest_position(builder, mode, sampled_place(builder, axis, by));
+            continue;
+        }
+        positions[axis].clamps = builder->lowering->generic;
+        int64_t last = positions[axis].clamps ? INT64_MAX : x->dims[axis] - 1;
         int64_t *table = position_table(builder, &positions[axis], y->dims[axis]);
         for (int64_t i = 0; i < y->dims[axis]; i++) {
             float place = (float)(((double)i + by.shift) * by.from / by.to + by.offset);
-            table[i] = clamp_int((int64_t)nearest(mode, place), 0, x->dims[axis] - 1);
+            table[i] = clamp_int((int64_t)nearest(mode, place), 0, last);
         }
     }
     return load_at(builder, 0, positions, 0);
@@ -86,9 +129,11 @@ typedef struct {
 
 static Neighbours neighbours_of(Builder *builder, int dimension, Sampling by) {
     double factor = by.from / by.to, last = (double)input_tensor(builder, 0)->dims[dimension] - 1;
-    int place = coordinate(builder, builder->axes[dimension], SCALAR_FLOAT);
-    place =
-        clamped(builder, affine(builder, place, factor, by.shift * factor + by.offset), 0, last);
+    int place = follows_sizes(builder)
+                    ? sampled_place(builder, dimension, by)
+                    : affine(builder, coordinate(builder, builder->axes[dimension], SCALAR_FLOAT),
+                             factor, by.shift * factor + by.offset);
+    place = clamped(builder, place, 0, last);
     int whole = unary(builder, EXPRESSION_FLOOR, place), first = cast(builder, whole, SCALAR_INT64);
     return (Neighbours){
         dimension, {first, affine(builder, first, 1, 1)}, minus(builder, place, whole)};
@@ -136,6 +181,17 @@ static int64_t repeated(const char *mode, int64_t place, int64_t size) {
     return place < size ? place : period - place;
 }
 
+/* The same as an expression, for a generic region. */
+static int repeated_index(Builder *builder, const char *mode, int place, int64_t size) {
+    if (strcmp(mode, "edge") == 0)
+        return clamped(builder, place, 0, (double)size - 1);
+    bool wraps = strcmp(mode, "wrap") == 0;
+    int period = literal(builder, SCALAR_INT64, (double)(wraps ? size : 2 * size - 2));
+    place = plus(builder, binary(builder, EXPRESSION_REMAINDER, place, period), period);
+    place = binary(builder, EXPRESSION_REMAINDER, place, period);
+    return wraps ? place : binary(builder, EXPRESSION_MIN, place, minus(builder, period, place));
+}
+
 /* Negative padding crops first, so that only what remains is repeated. */
 static void pad_position(Builder *builder, int axis, int64_t before, int64_t after, Position *at) {
     const char *mode = node_text(builder->node, "mode", "constant");
@@ -143,6 +199,13 @@ static void pad_position(Builder *builder, int axis, int64_t before, int64_t aft
     int64_t kept = input_tensor(builder, 0)->dims[axis] - cropped - max_int(-after, 0);
     if (strcmp(mode, "constant") == 0 || (before <= 0 && after <= 0)) {
         at->start = -before;
+        return;
+    }
+    if (builder->lowering->generic) {
+        int place = affine(builder, coordinate(builder, builder->axes[axis], SCALAR_INT64), 1,
+                           (double)(-before - cropped));
+        *at = (Position){.index = affine(builder, repeated_index(builder, mode, place, kept), 1,
+                                         (double)cropped)};
         return;
     }
     int64_t *table = position_table(builder, at, count);
