@@ -55,6 +55,7 @@ typedef struct {
     /* Only a generic task has these. Its time is the mean over them. Generators ignore them. */
     OpShape shapes[OP_MAX_SHAPES];
     int shape_count;
+    OpShape least, most; /* the ends of its ranges, for look-ups in exported tables; or zeros */
 } Op;
 
 typedef struct {

@@ -9,6 +9,7 @@
 
 #include "base/arena.h"
 #include "base/memory.h"
+#include "results/table_ranges.h"
 
 typedef enum { TYPE_INT, TYPE_FLAG, TYPE_KIND, TYPE_DTYPE, TYPE_ACTIVATION } ColumnType;
 
@@ -255,7 +256,8 @@ bool op_from_json(const cJSON *json, Op *op, Error *error) {
             cells[i] = arena_printf(&arena, "%.17g", cJSON_GetNumberValue(item));
     }
     const cJSON *varying = cJSON_GetObjectItemCaseSensitive(json, "varying");
-    bool ok = op_from_cells(cells, op, error) && (!varying || read_varying(varying, op, error));
+    bool ok = op_from_cells(cells, op, error) && (!varying || read_varying(varying, op, error)) &&
+              op_ranges_from_json(json, op, error);
     arena_free(&arena);
     return ok;
 }
@@ -293,6 +295,7 @@ cJSON *op_to_json(const Op *op) {
     }
     if (op->varying)
         add_varying(op, json);
+    op_ranges_to_json(op, json);
     return json;
 }
 
