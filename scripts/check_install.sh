@@ -3,10 +3,10 @@
 #   scripts/check_install.sh          builds a fresh clone of HEAD and removes it; then runs the job
 #                                     from its Debian packages, and from a prefix
 #   scripts/check_install.sh BUILD    runs the job from that finished build, installed to a prefix
-# CFLAGS go to the example too, as a build with sanitizers needs. MODEL may name another ONNX file.
+# CFLAGS go to the example too, as a build with sanitizers needs.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
-model=$(realpath "${MODEL:-/usr/share/libonnx-testdata/data/pytorch-converted/test_Conv2d/model.onnx}")
+model=/usr/share/libonnx-testdata/data/pytorch-converted/test_Conv2d/model.onnx
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 unset NPUTUNE_AGENT LD_LIBRARY_PATH
@@ -26,6 +26,13 @@ quietly() {
 install_and_move() {
     quietly cmake --install "$1" --prefix "$scratch/first"
     mv "$scratch/first" "$2"
+}
+
+# Prints the model's input as a .npy file. Any four of these bytes are a float between 0 and 1.
+print_input() {
+    printf '\x93NUMPY\x01\x00\x76\x00%-117s\n' \
+        "{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3, 7, 5), }"
+    printf '?>=<>?=%.0s' {1..120}
 }
 
 # Builds ./by-pkg-config, ./static-by-pkg-config and by-cmake/{rt,rt_static} against prefix $1.
@@ -58,13 +65,17 @@ main_job() (
     cd "$(mktemp -d -p "$scratch")"
     ln -s "$1/bin/nputune" linked
     cp "$model" model.onnx
+    print_input >x.npy
     quietly ./linked --version
     quietly ./linked tune model.onnx --out tuned --trials 2 --threads 1
-    quietly ./linked run model.onnx --table tuned --strict --output-dir expected
+    quietly ./linked run model.onnx --table tuned --strict --input 0=x.npy --output-dir expected
     quietly ./linked export tuned --format bundle --model model.onnx --out model.bundle
     build_examples "$1"
     for example in by-pkg-config static-by-pkg-config by-cmake/rt by-cmake/rt_static; do
-        quietly env PATH=/nonexistent "./$example" model.bundle
+        quietly env PATH=/nonexistent "./$example" model.bundle x.npy
+        # The model's output is 2x4x5x4 floats.
+        quietly cmp output-0.raw <(tail -c 640 expected/*.npy)
+        rm output-0.raw
     done
 
     quietly ./linked predict "$1/share/nputune/workloads/grouped-conv.csv" \
