@@ -179,7 +179,7 @@ void write_load(const Scope *scope, int index, const char *name) {
     if (is_contiguous_inside(scope->nest->samples, address, axis)) {
         Scope last = *scope;
         last.by_lane = true;
-        text_line(scope->text, "if (({ int lane = %d; %s; }) && %s)", scope->lanes - 1,
+        text_line(scope->text, "if (({ int lane = %s - 1; %s; }) && %s)", spell_lanes(scope),
                   locate(&last, address, index, 0).guard, locate(scope, address, index, 0).guard);
         text_line(scope->text, "    %s = %s;", name, spell_load(scope, index, true));
         text_line(scope->text, "else");
@@ -187,6 +187,9 @@ void write_load(const Scope *scope, int index, const char *name) {
     Scope lane = write_lane_loop(scope);
     text_line(scope->text, "    %s[lane] = %s;", name, spell_load(&lane, index, false));
 }
+
+/* For a count of lanes that is in the variable "live". */
+enum { LIVE_LANES = -1 };
 
 /* Writes the first COUNT lanes of VALUE, and nothing beyond them. */
 static void write_lanes(const Scope *scope, ScalarType type, const char *pointer, const char *value,
@@ -200,7 +203,12 @@ static void write_lanes(const Scope *scope, ScalarType type, const char *pointer
             scope, type == SCALAR_HALF ? "to_halves(%s)" : "__builtin_convertvector(%s, half_vs)",
             value);
     held = bytes == 1 ? "vb" : bytes == 2 ? "half_vs" : held;
-    if (bytes > 1 && count == nest_step(scope->nest, scope->nest->vector_axis))
+    if (count == LIVE_LANES)
+        text_line(
+            scope->text,
+            "{ %s held = %s; ROLLED for (int k = 0; k < live; k++) (%s)[k] = ((%s *)&held)[k]; }",
+            held, value, pointer, scalar_facts[type].memory);
+    else if (bytes > 1 && count == nest_step(scope->nest, scope->nest->vector_axis))
         text_line(scope->text, "*(%s *)(%s) = %s;", held, pointer, value);
     else
         text_line(scope->text, "__builtin_memcpy(%s, (%s[]){%s}, %d);", pointer, held, value,
@@ -227,7 +235,7 @@ void write_store(const Scope *scope, int store) {
         text_line(scope->text, "if (%s)", place.guard);
     if (vector)
         write_lanes(scope, source->access.type, FORMAT(scope, "&%s", place.element), value,
-                    scope->lanes);
+                    scope->partial ? LIVE_LANES : scope->lanes);
     else if (source->access.type == SCALAR_HALF)
         text_line(scope->text, "%s = to_halves(splat(%s))[0];", place.element, value);
     else
@@ -241,7 +249,8 @@ void write_tile_store(const Scope *scope, int rows) {
     Number stride = nest->stores->strides[nest->vector_axis];
     text_line(scope->text, "%s *to = &%s;", scalar_facts[type].memory,
               locate(scope, nest->stores, 0, 0).element);
-    if (rows <= MAX_INTERLEAVED && number_is(stride, rows) && scope->lanes == nest->lanes) {
+    if (rows <= MAX_INTERLEAVED && number_is(stride, rows) && scope->lanes == nest->lanes &&
+        !scope->partial) {
         for (int k = 0; k < rows; k++)
             write_lanes(scope, type, FORMAT(scope, "to + %d", k * nest->lanes),
                         FORMAT(scope, "(%s)INTERLEAVED(tile, %d, %d)", held, rows, k), nest->lanes);

@@ -201,6 +201,32 @@ static void write_vector_steps(const Scope *scope, const Reduction *reduction) {
     }
 }
 
+/* Whether the vectors may be longer than their axis, which only shows at run time. */
+static bool has_partial_vectors(const Nest *nest) {
+    return nest->any_size && nest->vector_axis != NO_AXIS &&
+           nest->extents[nest->vector_axis].variable;
+}
+
+/* Opens a loop along the vector axis whose last vector is cut short. */
+static Scope open_partial_loop(const Scope *scope, const char *low, const char *high) {
+    int axis = scope->nest->vector_axis;
+    Scope inner = bind(scope, axis);
+    inner.lanes = nest_step(scope->nest, axis);
+    inner.partial = true;
+    text_line(scope->text, "for (long i%d = %s; i%d < %s; i%d += %d) {", axis, low, axis, high,
+              axis, inner.lanes);
+    text_line(scope->text, "int live = min(%s - i%d, %d);",
+              spell_size(scope, scope->nest->extents[axis]), axis, inner.lanes);
+    return inner;
+}
+
+static void write_partial_steps(const Scope *scope, const Reduction *reduction) {
+    Scope inner = open_partial_loop(
+        scope, "0", spell_size(scope, scope->nest->extents[scope->nest->vector_axis]));
+    write_step(&inner, reduction, "LANE_NUMBERS < live");
+    text_line(scope->text, "}");
+}
+
 /* Along an extent that varies, the last vector steps back and leaves out what was counted. */
 static void write_varying_steps(const Scope *scope, const Reduction *reduction) {
     int axis = scope->nest->vector_axis, lanes = scope->nest->lanes;
@@ -234,7 +260,9 @@ static void write_reduction_loops(Scope *scope, const Reduction *reduction, Axis
     scope->bound &= ~left;
     provide(scope, reduction->expression->operands[0], NULL);
     if (axis == NO_AXIS) {
-        if (scope->nest->extents[scope->nest->vector_axis].variable)
+        if (has_partial_vectors(scope->nest))
+            write_partial_steps(scope, reduction);
+        else if (scope->nest->extents[scope->nest->vector_axis].variable)
             write_varying_steps(scope, reduction);
         else
             write_vector_steps(scope, reduction);
@@ -293,7 +321,10 @@ static void write_reduction(Scope *scope, int index, const char *name) {
     double steps = nest_volume(nest, reduction.axes) / (along ? nest->lanes : 1);
     bool slow_steps = scalar_facts[expression->type].real;
     reduction.vector = along || is_vector(scope, index);
-    reduction.accumulators = slow_steps && steps >= LONG_REDUCTION ? ACCUMULATORS : 1;
+    reduction.accumulators =
+        slow_steps && steps >= LONG_REDUCTION && !(along && has_partial_vectors(nest))
+            ? ACCUMULATORS
+            : 1;
     reduction.row = reserve_row(scope, &reduction);
     reduction.identity = spell_number(scope, expression->type, identity_of(expression->kind));
     if (reduction.vector)
@@ -335,6 +366,8 @@ static int width_of(const Nest *nest, int axis) {
 /* A last vector that would pass the end steps back instead, and writes some elements again. */
 static Scope open_loop(const Scope *scope, int axis, Bounds bounds) {
     const Nest *nest = scope->nest;
+    if (axis == nest->vector_axis && has_partial_vectors(nest))
+        return open_partial_loop(scope, bounds.low, bounds.high);
     Number extent = nest->extents[axis];
     int step = nest_step(nest, axis), width = width_of(nest, axis);
     text_line(scope->text, "for (long at = %s; at < %s; at += %d) {", bounds.low, bounds.high,
@@ -438,7 +471,8 @@ static void write_stores(Scope *scope, int *stores, int count, AxisSet open) {
 
 void write_body(Scope *scope) {
     for (int axis = 0; axis < REGION_MAX_AXES; axis++)
-        if (scope->nest->extents[axis].variable && nest_step(scope->nest, axis) > 1)
+        if (!scope->nest->any_size && scope->nest->extents[axis].variable &&
+            nest_step(scope->nest, axis) > 1)
             text_printf(scope->assumptions, "%s >= %d && ",
                         spell_size(scope, scope->nest->extents[axis]),
                         nest_step(scope->nest, axis));

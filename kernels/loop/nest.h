@@ -52,7 +52,7 @@ typedef struct {
     int splits[REGION_MAX_AXES]; /* the parts along each of those */
     int parts;
     bool checked;  /* its code asserts ranges */
-    bool any_size; /* it may assume nothing of extents that vary, so no vector lies along one */
+    bool any_size; /* an extent that varies may be shorter than a vector */
 } Nest;
 
 static inline AxisSet axis_bit(int axis) {

@@ -110,11 +110,13 @@ static int find_tile_axis(const Nest *nest) {
     return NO_AXIS;
 }
 
-/* Code that steps by vectors along an extent that varies runs only where that holds a whole one. */
+/* Along an extent that varies, tiles are always whole, and so are vectors unless for any size. */
 static bool can_step(const Nest *nest, int axis) {
-    return axis == NO_AXIS || !nest->extents[axis].variable ||
-           (!nest->any_size &&
-            number_greatest(nest->samples, nest->extents[axis]) >= nest_step(nest, axis));
+    if (axis == NO_AXIS || !nest->extents[axis].variable)
+        return true;
+    if (nest->any_size)
+        return axis == nest->vector_axis;
+    return number_greatest(nest->samples, nest->extents[axis]) >= nest_step(nest, axis);
 }
 
 static void choose_vectors(Nest *nest) {

@@ -249,7 +249,8 @@ static const char *spell_operation(const Scope *scope, int index, bool vector) {
 }
 
 Scope write_lane_loop(const Scope *scope) {
-    text_line(scope->text, "UNROLLED for (int lane = 0; lane < %d; lane++)", scope->lanes);
+    text_line(scope->text, "%s for (int lane = 0; lane < %s; lane++)",
+              scope->partial ? "ROLLED" : "UNROLLED", spell_lanes(scope));
     Scope inner = *scope;
     inner.by_lane = true;
     return inner;

@@ -18,6 +18,7 @@ typedef struct {
     Known *known;
     AxisSet bound; /* axes that have a coordinate */
     int lanes;     /* of each vector that hold elements */
+    bool partial;  /* only the first "live" of those do, a number known at run time */
     bool by_lane;  /* the code is scalar, for the element in "lane" */
     int *variables;
     long *scratch_bytes;
@@ -36,6 +37,10 @@ static inline ScalarType type_of(const Scope *scope, int index) {
 
 static inline const char *spell_size(const Scope *scope, Number number) {
     return number_spell(scope->nest->samples, number);
+}
+
+static inline const char *spell_lanes(const Scope *scope) {
+    return scope->partial ? "live" : FORMAT(scope, "%d", scope->lanes);
 }
 
 /* values.c */
