@@ -28,3 +28,6 @@ endfunction()
 nputune_runtime(nputune-rt SHARED)
 nputune_runtime(nputune-rt-static STATIC)
 set_target_properties(nputune-rt PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+add_executable(run_bundle ${PROJECT_SOURCE_DIR}/examples/run_bundle.c)
+target_link_libraries(run_bundle PRIVATE nputune-rt-static)

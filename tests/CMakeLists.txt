@@ -29,4 +29,8 @@ foreach(folder base hw kernels costmodel results tuner)
   endforeach()
 endforeach()
 
+add_dependencies(tuner_test_bundle nputune-rt-static)
+target_link_options(tuner_test_bundle_memory PRIVATE
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)
+
 add_subdirectory(fuzz)

@@ -32,8 +32,7 @@ static void stream_entry(Stream *stream, Entry *entry) {
     stream_double(stream, &entry->number);
 }
 
-static void write_field(Stream *stream, const char *section, const Field *field,
-                        const void *value) {
+static Entry make_entry(const char *section, const Field *field, const void *value) {
     Entry entry = {0};
     snprintf(entry.section, WORD_SIZE, "%s", section);
     snprintf(entry.name, WORD_SIZE, "%s", field->name);
@@ -47,7 +46,7 @@ static void write_field(Stream *stream, const char *section, const Field *field,
         entry.number = (double)*(const size_t *)value;
     else
         entry.number = field->type == FIELD_INT ? *(const int *)value : *(const bool *)value;
-    stream_entry(stream, &entry);
+    return entry;
 }
 
 static bool set_choice(const char *const *choices, const char *word, int *value) {
@@ -75,7 +74,7 @@ static bool set_field(const Field *field, const Entry *entry, void *value) {
         *(int *)value = (int)entry->number;
     else if (valid)
         *(size_t *)value = (size_t)entry->number;
-    return valid || (field->type == FIELD_DOUBLE && field->flags & FIELD_OPTIONAL);
+    return valid || field->flags & FIELD_OPTIONAL;
 }
 
 static void read_fields(Stream *stream, Hardware *hardware) {
@@ -88,13 +87,18 @@ static void read_fields(Stream *stream, Hardware *hardware) {
         }
 }
 
-static void write_fields(Stream *stream, const Hardware *hardware) {
+/* Writes the target's fields, or refuses any that reading has left without a valid value. */
+static void visit_fields(Stream *stream, Hardware *hardware) {
     for (const HardwareSection *section = hardware_sections; section->name; section++)
         for (const Field *field = section->fields;
-             section->targets >> hardware->target & 1 && field->name; field++)
-            write_field(stream, section->name, field,
-                        (const char *)hardware + section->offset + field->offset);
-    stream_entry(stream, &(Entry){0});
+             section->targets >> hardware->target & 1 && field->name; field++) {
+            void *value = (char *)hardware + section->offset + field->offset;
+            Entry entry = make_entry(section->name, field, value);
+            if (stream->written)
+                stream_entry(stream, &entry);
+            else if (!set_field(field, &entry, value))
+                stream_refuse(stream, field->name);
+        }
 }
 
 void stream_hardware(Stream *stream, Hardware *hardware) {
@@ -107,8 +111,9 @@ void stream_hardware(Stream *stream, Hardware *hardware) {
     if (!set_choice(target_names, target, &kind))
         stream_refuse(stream, "target");
     hardware->target = (TargetKind)kind;
-    if (stream->written)
-        write_fields(stream, hardware);
-    else
+    if (!stream->written)
         read_fields(stream, hardware);
+    visit_fields(stream, hardware);
+    if (stream->written)
+        stream_entry(stream, &(Entry){0});
 }

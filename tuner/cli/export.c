@@ -6,9 +6,10 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "results/table.h"
-#include "tuner/cli/command.h"
+#include "tuner/cli/bundles.h"
+#include "tuner/targets.h"
 
-static const char *const format_names[] = {"json", "csv", NULL};
+static const char *const format_names[] = {"json", "csv", "bundle", NULL};
 static void (*const formatters[])(const Table *, Text *) = {table_format_json, table_format_csv};
 
 /* Writing replaces the path, which must not happen to a device, a folder or the store. */
@@ -22,6 +23,9 @@ static bool check_destination(const char *folder, const char *path, Error *error
     bool is_store = stat(arena_printf(&arena, "%s/trials.db", folder), &store) == 0 &&
                     store.st_dev == destination.st_dev && store.st_ino == destination.st_ino;
     arena_free(&arena);
+    if (stat(folder, &store) == 0 && store.st_dev == destination.st_dev &&
+        store.st_ino == destination.st_ino)
+        return fail_input(error, "%s: is the table itself; give another --out", path);
     return !is_store || fail_input(error, "%s: is the store itself; give another --out", path);
 }
 
@@ -47,17 +51,44 @@ static bool deliver(const Arguments *arguments, const Table *table, const Text *
     return true;
 }
 
-static bool run_export(const Arguments *arguments, Error *error) {
-    Store *store = store_open_existing(arguments->operands[0], error);
-    Table table = {0};
+static bool export_text(const Arguments *arguments, const Table *table, Error *error) {
+    static const char *const for_bundles[] = {"shape", "dim", "hw", "precision", "strict", NULL};
+    for (const char *const *name = for_bundles; *name; name++)
+        if (option_given(arguments, *name))
+            return fail_input(error, "--%s is for --format bundle", *name);
     Text text = {0};
-    bool ok = store && table_from_store(store, &table, error);
-    if (ok)
-        formatters[option_choice(arguments, "format", 0)](&table, &text);
-    ok = ok && deliver(arguments, &table, &text, error);
+    formatters[option_choice(arguments, "format", 0)](table, &text);
+    bool ok = deliver(arguments, table, &text, error);
     text_free(&text);
-    table_free(&table);
+    return ok;
+}
+
+static bool export_table(const Arguments *arguments, const Table *table, Error *error) {
+    const char *path = option_text(arguments, "out", "");
+    if (strcmp(option_text(arguments, "format", ""), "bundle") != 0)
+        return export_text(arguments, table, error);
+    if (strcmp(path, "-") == 0)
+        return fail_input(error, "a bundle is not text; give --out a file");
+    return check_destination(arguments->operands[0], path, error) &&
+           export_bundle(arguments, table, path, error);
+}
+
+/* The source is a tuned folder, or a table that was kept without one. */
+static bool load_table(const char *source, Table *table, Error *error) {
+    struct stat status;
+    if (stat(source, &status) == 0 && S_ISREG(status.st_mode))
+        return table_read(source, table, error);
+    Store *store = store_open_existing(source, error);
+    bool ok = store && table_from_store(store, table, error);
     store_close(store);
+    return ok;
+}
+
+static bool run_export(const Arguments *arguments, Error *error) {
+    Table table = {0};
+    bool ok =
+        load_table(arguments->operands[0], &table, error) && export_table(arguments, &table, error);
+    table_free(&table);
     return ok;
 }
 
@@ -66,13 +97,26 @@ const Command export_command = {
     .operands = "DIR",
     .min_operands = 1,
     .max_operands = 1,
-    .summary = "write the table of winners from a tuned folder",
+    .summary = "write a tuned folder's table, or a bundle to deploy",
     .options =
         (const Option[]){
             {"format", "FORMAT", "the file's format (default: json)", format_names},
             {"out", "PATH", "the file to write, or - for standard output", .required = true},
+            {"model", "MODEL.onnx", "the model that a bundle is made of"},
+            {"shape", "INPUT=SIZES", "bind an input's shape (default: as tuned)",
+             .repeatable = true},
+            {"dim", "NAME=SIZE", "bind a symbolic dimension (default: as tuned)",
+             .repeatable = true},
+            {"hw", "HW",
+             "build a bundle's CPU steps for this CPU beside the NPU (default: the table's)"},
+            {"precision", "TYPE", "run fp32 layers in this type (default: as tuned)",
+             precision_names},
+            {"strict", NULL, "fail if the table lacks one of the model's layers"},
             {0},
         },
-    .examples = (const char *const[]){"nputune export tuned --format csv --out winners.csv", NULL},
+    .examples =
+        (const char *const[]){
+            "nputune export tuned --format csv --out winners.csv",
+            "nputune export tuned --format bundle --model model.onnx --out model.bundle", NULL},
     .run = run_export,
 };

@@ -8,8 +8,10 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "hw/bundle/bundle.h"
 #include "kernels/checked.h"
 #include "results/json.h"
+#include "tuner/cli/bundles.h"
 #include "tuner/cli/planning.h"
 #include "tuner/passes/passes.h"
 #include "tuner/runner/files.h"
@@ -278,6 +280,8 @@ static bool execute(Running *job, Error *error) {
 }
 
 static bool run_model(const Arguments *arguments, Error *error) {
+    if (bundle_recognise(arguments->operands[0]))
+        return run_bundle(arguments, error);
     Running job = {arguments, arguments->operands[0],
                    .options = {.warm_up = 2, .repeat = 10, .time_steps = true}};
     if (option_given(arguments, "checked"))
@@ -300,6 +304,7 @@ static bool run_model(const Arguments *arguments, Error *error) {
 static const Option run_options[] = {
     {"table", "FILE", "a tuned table or its folder (default: the cost model's picks)"},
     {"strict", NULL, "fail if the table lacks a layer"},
+    {"other-cpu", NULL, "accept a bundle that was tuned for another model of CPU"},
     {"checked", NULL, "build slow kernels that assert bounds, ranges and int32 sums"},
     {"device", "DEV", "where to run (default: cpu, or dma-sim for a dma-npu)"},
     {"hw", "HW", "the chip that dma-sim simulates (default: the table's, or npu-256)"},
@@ -320,7 +325,7 @@ static const Option run_options[] = {
 
 const Command run_command = {
     .name = "run",
-    .operands = "MODEL.onnx",
+    .operands = "MODEL.onnx|BUNDLE",
     .min_operands = 1,
     .max_operands = 1,
     .summary = "run a whole model, and time each step",

@@ -1,0 +1,152 @@
+/* export --format bundle. */
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "hw/bundle/bundle.h"
+#include "kernels/checked.h"
+#include "tuner/cli/bundles.h"
+#include "tuner/deploy/variant.h"
+#include "tuner/dynamic/family.h"
+#include "tuner/dynamic/shapes.h"
+#include "tuner/passes/passes.h"
+
+enum { MISSES_SHOWN = 8 };
+
+typedef struct {
+    const Arguments *arguments;
+    const char *folder, *model;
+    PlanOptions options;
+    Deployment deployment;
+    int misses;
+    Text missed; /* a line for each of the first few */
+} Export;
+
+static bool same_file(const char *left, const char *right) {
+    struct stat a, b;
+    return stat(left, &a) == 0 && stat(right, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static bool choose_hardware(Export *job, const Table *table, Error *error) {
+    Hardware *hardware = &job->deployment.hardware, host;
+    const char *name = option_text(job->arguments, "hw", NULL);
+    *hardware = table->hardware;
+    if (checked_is_marked(hardware))
+        return fail_input(error, "%s: tuned with --checked, which is not for deployment",
+                          job->folder);
+    if (!name)
+        return true;
+    if (hardware->target == TARGET_CPU)
+        return fail_input(error, "--hw is for the CPU beside an NPU, but %s was tuned for '%s'",
+                          job->folder, hardware->identity);
+    if (!hardware_load(name, &host, error))
+        return false;
+    hardware->cpu = host.cpu;
+    return true;
+}
+
+/* A layer that falls back from an NPU to the CPU is not the table's business. */
+static bool count_misses(Export *job, const Graph *graph, const Plan *plan, Error *error) {
+    int hits = 0;
+    for (const PlanStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if (step->group.kind != GROUP_DENSE || step->fallback)
+            continue;
+        hits += step->from_table;
+        if (!step->from_table && ++job->misses <= MISSES_SHOWN)
+            text_printf(&job->missed, "\n  %s (%s)", graph->nodes[step->group.nodes[0]].name,
+                        step->key);
+    }
+    if (job->misses > MISSES_SHOWN)
+        text_printf(&job->missed, "\n  and %d more", job->misses - MISSES_SHOWN);
+    return hits || !job->misses ||
+           fail_input(error,
+                      "%s was tuned for another model or shape: it has none of its layers:%s",
+                      job->folder, text_string(&job->missed));
+}
+
+static bool check_strict(const Export *job, Error *error) {
+    return !job->misses || !option_given(job->arguments, "strict") ||
+           fail_input(error, "--strict: %s has no entry for %d of the model's layers%s",
+                      job->folder, job->misses, text_string(&job->missed));
+}
+
+static bool deploy_static(Export *job, Error *error) {
+    Deployment *deployment = &job->deployment;
+    Graph graph = {0};
+    Plan plan = {0};
+    bool ok =
+        model_load(job->model, &job->options.shapes, &graph, error) &&
+        ((pass_require_small_interface(&graph, error) &&
+          graph_plan(&graph, &job->options, &plan, error) &&
+          count_misses(job, &graph, &plan, error) && check_strict(job, error) &&
+          variant_build(&graph, &plan, &deployment->hardware,
+                        ARRAY_PUSH(deployment->variants, deployment->variant_count), error)) ||
+         fail_within(error, "%s", job->model));
+    plan_free(&plan);
+    graph_free(&graph);
+    return ok;
+}
+
+/* The shapes that are typed replace those that the table records. */
+static bool deploy(Export *job, const Table *table, Error *error) {
+    ShapeOptions *bound = &job->options.shapes;
+    Shapes recorded;
+    bool ok = shapes_from_table(table, &recorded, error) || fail_within(error, "%s", job->folder);
+    bound->shapes = option_list(job->arguments, "shape", &bound->shape_count);
+    bound->dims = option_list(job->arguments, "dim", &bound->dim_count);
+    bool typed = bound->shape_count || bound->dim_count;
+    if (ok && typed && recorded.symbol_count)
+        ok = fail_input(error, "%s records the ranges of its shapes; leave out --shape and --dim",
+                        job->folder);
+    if (!typed)
+        *bound = recorded.fixed;
+    if (ok && recorded.symbol_count) {
+        ok = fail_input(error, "%s: changing shapes cannot be bundled yet", job->folder);
+    } else if (ok) {
+        ok = deploy_static(job, error);
+    }
+    shapes_free(&recorded);
+    return ok;
+}
+
+static void announce(const Export *job, const char *path, size_t size) {
+    const Deployment *deployment = &job->deployment;
+    if (job->misses)
+        log_warning(
+            "%s has no entry for %d of the model's layers, which use the cost model's picks%s",
+            job->folder, job->misses, text_string(&job->missed));
+    log_note("Wrote %s: %.1f MB for '%s' (programs: %d)", path, (double)size / 1e6,
+             deployment->hardware.identity, deployment->variant_count);
+    if (!job->arguments->json)
+        return;
+    cJSON *json = cJSON_CreateObject();
+    cJSON_AddStringToObject(json, "path", path);
+    cJSON_AddNumberToObject(json, "entries", job->options.table->entry_count);
+    cJSON_AddNumberToObject(json, "bytes", (double)size);
+    cJSON_AddStringToObject(json, "hardware", deployment->hardware.identity);
+    cJSON_AddNumberToObject(json, "programs", deployment->variant_count);
+    cJSON_AddNumberToObject(json, "table_misses", job->misses);
+    command_print_json(json);
+}
+
+bool export_bundle(const Arguments *arguments, const Table *table, const char *path, Error *error) {
+    Export job = {arguments, arguments->operands[0], option_text(arguments, "model", NULL)};
+    if (!job.model)
+        return fail_input(error, "--format bundle needs --model MODEL.onnx, for the weights");
+    if (same_file(job.model, path))
+        return fail_input(error, "%s: is the model itself; give another --out", path);
+    job.options = (PlanOptions){.hardware = &job.deployment.hardware,
+                                .threads = table->entry_count ? table->entries[0].threads
+                                                              : table->hardware.cpu.cores,
+                                .table = table,
+                                .fp16 = option_given(arguments, "precision")};
+    size_t size;
+    bool ok = choose_hardware(&job, table, error) && deploy(&job, table, error) &&
+              bundle_write(&job.deployment, path, &size, error);
+    if (ok)
+        announce(&job, path, size);
+    deployment_free(&job.deployment);
+    text_free(&job.missed);
+    return ok;
+}
