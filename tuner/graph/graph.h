@@ -44,6 +44,7 @@ typedef struct {
     int attribute_count;
     const void *payload; /* of an internal type: see internal.h */
     bool removed;
+    bool held; /* its results follow a changing shape, so it is never folded */
 } Node;
 
 /* A zeroed Graph is empty and ready. */

@@ -224,7 +224,7 @@ static bool infer_node(Graph *graph, NodeId id, Folding *folding, Error *error) 
     call.out = xcalloc((size_t)node->output_count + 1, sizeof *call.out);
     bool ok = gather_inputs(graph, id, &call) && call_infer(&call);
     if (ok) {
-        ok = evaluate(&call, folding);
+        ok = node->held || evaluate(&call, folding);
         store_outputs(graph, id, folding, call.out);
     }
     free((void *)call.in);

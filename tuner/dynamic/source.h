@@ -1,0 +1,23 @@
+/* A model as its file gives it, from which a graph is made for each sample shape. */
+#pragma once
+
+#include "tuner/dynamic/fit.h"
+#include "tuner/graph/graph.h"
+#include "tuner/workload.h"
+
+typedef struct {
+    Graph graph;
+    ShapeOptions fixed; /* borrowed */
+    Grid grid;          /* its symbols, and the ranges that one program can serve */
+} ModelSource;
+
+/* Imports PATH, and settles the steps and the least sizes of the ranges of WANTED, in which a step
+ * of 0 is to be found. Every shape in them has the same nodes, whose sizes follow polynomials. The
+ * caller frees the graph, even after a failure. */
+bool source_open(const char *path, const ShapeOptions *fixed, const Grid *wanted,
+                 ModelSource *source, Error *error);
+
+/* The model at SIZES as model_load would leave it, but with no constant that follows the shape,
+ * except for a few whole numbers. It borrows from SOURCE. The caller frees GRAPH, even after a
+ * failure. */
+bool source_bind(const ModelSource *source, const int64_t *sizes, Graph *graph, Error *error);
