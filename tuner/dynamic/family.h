@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hw/deployment.h"
-#include "tuner/plan/model.h"
+#include "tuner/dynamic/shapes.h"
 #include "tuner/runner/network.h"
 
 typedef struct Family Family;
@@ -22,6 +22,10 @@ typedef struct {
  * program serves the ranges. */
 Family *family_open(const char *path, const PlanOptions *options, const char *const *symbols,
                     const SizeRange *ranges, int count, Error *error);
+
+/* The same for the symbols and the fixed sizes of SHAPES, which it borrows. */
+Family *family_open_shapes(const char *path, const PlanOptions *options, const Shapes *shapes,
+                           Error *error);
 void family_close(Family *family);
 
 /* The sizes of SYMBOL that the generic program takes. They may start below those asked for. */
@@ -32,7 +36,7 @@ int family_layer_count(const Family *family);
 /* Layer INDEX at SIZES, which has a size from family_range for each symbol. It is cheap. */
 FamilyLayer family_layer(const Family *family, int index, const int64_t *sizes);
 
-/* What a generic program was built from, for reports. The caller frees NETWORK and ARENA. */
+/* What a generic program was built from, for reports. */
 typedef struct {
     Network network;     /* its steps and outputs; the program is the variant's */
     const char **misses; /* each a node and its key, of the layers that the table lacks */
@@ -43,6 +47,7 @@ typedef struct {
 /* Builds and compiles the generic program. The caller frees VARIANT, as part of a Deployment, and
  * REPORT, even after a failure. */
 bool family_build(Family *family, Variant *variant, FamilyReport *report, Error *error);
+void family_report_free(FamilyReport *report);
 
 /* Everything for a table that records ranges or lists of sizes, which is OPTIONS' table: a variant
  * for each hot shape, and then the generic one. Adds the layers that the table lacks to *MISSES.

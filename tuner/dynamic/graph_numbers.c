@@ -113,14 +113,18 @@ static void pass_node(Graph *graph, Node *node, bool *seen, Numbers *numbers) {
         pass_value(graph, node->outputs[slot], seen, numbers);
     for (int i = 0; i < node->attribute_count; i++)
         pass_attribute(graph, &node->attributes[i], numbers);
-    if (node_dense(node))
-        pass_dense(graph, node, numbers);
 }
 
-void graph_pass_numbers(Graph *graph, Numbers *numbers) {
+static void pass_graph(Graph *graph, Numbers *numbers, int *dense_numbers) {
     bool *seen = xcalloc((size_t)graph->value_count + 1, sizeof *seen);
-    for (int i = 0; i < graph->order_count; i++)
-        pass_node(graph, &graph->nodes[graph->order[i]], seen, numbers);
+    for (int i = 0; i < graph->order_count; i++) {
+        Node *node = &graph->nodes[graph->order[i]];
+        pass_node(graph, node, seen, numbers);
+        if (dense_numbers)
+            dense_numbers[graph->order[i]] = numbers->count;
+        if (node_dense(node))
+            pass_dense(graph, node, numbers);
+    }
     for (int i = 0; i < graph->input_count + graph->output_count; i++) {
         ValueId id =
             i < graph->input_count ? graph->inputs[i] : graph->outputs[i - graph->input_count];
@@ -128,4 +132,16 @@ void graph_pass_numbers(Graph *graph, Numbers *numbers) {
         pass_value(graph, id, seen, numbers);
     }
     free(seen);
+}
+
+void graph_pass_numbers(Graph *graph, Numbers *numbers) {
+    pass_graph(graph, numbers, NULL);
+}
+
+int *graph_find_dense_numbers(Graph *graph) {
+    Numbers numbers = {0};
+    int *dense_numbers = xcalloc((size_t)graph->node_count + 1, sizeof *dense_numbers);
+    pass_graph(graph, &numbers, dense_numbers);
+    numbers_free(&numbers);
+    return dense_numbers;
 }

@@ -16,8 +16,8 @@ enum { LARGEST_STEP = 64, CHECKS_AT_EACH_END = 3, CHECKS_BETWEEN = 5 };
 static void copy_value(const Graph *from, const Value *value, Graph *to) {
     ValueId id = graph_value(to, value->name);
     Value *copy = &to->values[id];
-    *copy = (Value){copy->name,           value->tensor,    NO_NODE,
-                    .is_input = value->is_input, value->is_output, value->is_constant};
+    *copy = (Value){copy->name,       value->tensor,     NO_NODE, .is_input = value->is_input,
+                    value->is_output, value->is_constant};
     blob_retain(copy->tensor.content);
     for (int axis = 0; axis < copy->tensor.rank; axis++) {
         if (dim_is_number(copy->tensor.dims[axis]))
@@ -56,7 +56,7 @@ static bool copy_graph(const Graph *from, Graph *to, Error *error) {
     return graph_sort(to, error);
 }
 
-bool source_bind(const ModelSource *source, const int64_t *sizes, Graph *graph, Error *error) {
+static bool bind_copy(const ModelSource *source, const int64_t *sizes, Graph *graph, Error *error) {
     Arena arena = {0};
     ShapeOptions options = source->fixed;
     const char **dims =
@@ -68,9 +68,13 @@ bool source_bind(const ModelSource *source, const int64_t *sizes, Graph *graph, 
             arena_printf(&arena, "%s=%" PRId64, source->grid.names[symbol], sizes[symbol]);
     options.dims = dims;
     bool ok = copy_graph(&source->graph, graph, error) && pass_bind(graph, &options, error) &&
-              pass_require_bound(graph, error) && pass_infer(graph, error);
+              pass_require_bound(graph, error);
     arena_free(&arena);
     return ok;
+}
+
+bool source_bind(const ModelSource *source, const int64_t *sizes, Graph *graph, Error *error) {
+    return bind_copy(source, sizes, graph, error) && pass_infer(graph, error);
 }
 
 static bool same_shape(const Tensor *a, const Tensor *b) {
@@ -84,7 +88,7 @@ static bool same_content(const Tensor *a, const Tensor *b) {
 
 /* Whether an operator takes input SLOT as sizes, which must be known before the model runs. */
 static bool takes_sizes(const Node *node, int slot) {
-    static const char *const after_first[] = {"Reshape", "Expand", "Tile",  "Slice",
+    static const char *const after_first[] = {"Reshape", "Expand", "Tile", "Slice",
                                               "Split",   "Resize", "TopK"};
     for (int i = 0; i < COUNT_OF(after_first); i++)
         if (node_is(node, after_first[i]))
@@ -228,32 +232,37 @@ static SizeRange roundest(SizeRange range) {
     return (SizeRange){range.high / step * step, range.high / step * step, step};
 }
 
-static bool settle_ranges(ModelSource *source, const Grid *wanted, Error *error) {
+bool source_settle(ModelSource *source, Error *error) {
+    Grid wanted = source->grid;
     SizeRange settled[DEPLOYMENT_MAX_SYMBOLS] = {0};
+    for (int symbol = 0; symbol < wanted.symbol_count; symbol++)
+        source->grid.ranges[symbol] = roundest(wanted.ranges[symbol]);
+    for (int symbol = 0; symbol < wanted.symbol_count; symbol++) {
+        if (!settle_symbol(source, symbol, wanted.ranges[symbol], error))
+            return false;
+        settled[symbol] = source->grid.ranges[symbol];
+        source->grid.ranges[symbol] = roundest(wanted.ranges[symbol]);
+    }
+    memcpy(source->grid.ranges, settled, sizeof settled);
+    return wanted.symbol_count == 1 || try_ranges(source, error);
+}
+
+bool source_import(const char *path, const ShapeOptions *fixed, const Grid *wanted,
+                   ModelSource *source, Error *error) {
+    *source = (ModelSource){.fixed = *fixed, .grid = *wanted};
     for (int symbol = 0; symbol < wanted->symbol_count; symbol++) {
         SizeRange range = wanted->ranges[symbol];
         if (range.low < 1 || range.step < 0 ||
             round_up(range.low, max_int(range.step, 1)) > range.high)
             return fail_input(error, "the range of '%s' is empty", wanted->names[symbol]);
-        source->grid.ranges[symbol] = roundest(range);
     }
-    for (int symbol = 0; symbol < wanted->symbol_count; symbol++) {
-        if (!settle_symbol(source, symbol, wanted->ranges[symbol], error))
-            return false;
-        settled[symbol] = source->grid.ranges[symbol];
-        if (wanted->symbol_count == 1)
-            return true;
-        source->grid.ranges[symbol] = roundest(wanted->ranges[symbol]);
-    }
-    memcpy(source->grid.ranges, settled, sizeof settled);
-    return try_ranges(source, error);
-}
-
-bool source_open(const char *path, const ShapeOptions *fixed, const Grid *wanted,
-                 ModelSource *source, Error *error) {
-    *source = (ModelSource){.fixed = *fixed, .grid = *wanted};
-    return onnx_import(path, &source->graph, error) &&
-           ((pass_expand_qoperators(&source->graph, error) && graph_sort(&source->graph, error) &&
-             settle_ranges(source, wanted, error)) ||
-            fail_within(error, "%s", path));
+    if (!onnx_import(path, &source->graph, error))
+        return false;
+    Graph graph = {0};
+    int64_t top[DEPLOYMENT_MAX_SYMBOLS] = {0};
+    grid_top(wanted, top);
+    bool ok = pass_expand_qoperators(&source->graph, error) && graph_sort(&source->graph, error) &&
+              bind_copy(source, top, &graph, error);
+    graph_free(&graph);
+    return ok || fail_within(error, "%s", path);
 }

@@ -11,11 +11,14 @@ typedef struct {
     Grid grid;          /* its symbols, and the ranges that one program can serve */
 } ModelSource;
 
-/* Imports PATH, and settles the steps and the least sizes of the ranges of WANTED, in which a step
- * of 0 is to be found. Every shape in them has the same nodes, whose sizes follow polynomials. The
- * caller frees the graph, even after a failure. */
-bool source_open(const char *path, const ShapeOptions *fixed, const Grid *wanted,
-                 ModelSource *source, Error *error);
+/* Imports PATH, and checks that FIXED and the symbols of WANTED bind its inputs. The caller frees
+ * the graph, even after a failure. */
+bool source_import(const char *path, const ShapeOptions *fixed, const Grid *wanted,
+                   ModelSource *source, Error *error);
+
+/* Settles the ranges' least sizes, and their steps where those are 0. Then every shape in them has
+ * the same nodes, whose sizes follow polynomials. */
+bool source_settle(ModelSource *source, Error *error);
 
 /* The model at SIZES as model_load would leave it, but with no constant that follows the shape,
  * except for a few whole numbers. It borrows from SOURCE. The caller frees GRAPH, even after a

@@ -85,9 +85,21 @@ static bool run_passes(Graph *graph, const PlanOptions *options, Error *error) {
     return ok;
 }
 
+bool graph_prepare(Graph *graph, const PlanOptions *options, Error *error) {
+    return run_passes(graph, options, error) && fusion_simplify(graph, error);
+}
+
+bool plan_is_fp16(const PlanOptions *options) {
+    cJSON *frozen = options->table ? cJSON_Parse(options->table->plan) : NULL;
+    const char *precision = cJSON_GetStringValue(cJSON_GetObjectItem(frozen, "precision"));
+    bool fp16 = options->fp16 || (precision && strcmp(precision, "fp16") == 0);
+    cJSON_Delete(frozen);
+    return fp16;
+}
+
 bool graph_plan(Graph *graph, const PlanOptions *options, Plan *plan, Error *error) {
     *plan = (Plan){0};
-    return run_passes(graph, options, error) && fusion_simplify(graph, error) &&
+    return graph_prepare(graph, options, error) &&
            (options->keep_unsupported || graph_check_support(graph, error)) &&
            plan_select(graph, options, plan, error);
 }

@@ -45,7 +45,13 @@ bool model_plan(const char *path, const PlanOptions *options, Graph *graph, Plan
 /* The same for a graph as model_load leaves it: bound, inferred and sorted. */
 bool graph_plan(Graph *graph, const PlanOptions *options, Plan *plan, Error *error);
 
-/* Only the last stage, for a graph that the passes and fusion_simplify have been through. */
+/* Only the first stage: the passes and fusion_simplify. */
+bool graph_prepare(Graph *graph, const PlanOptions *options, Error *error);
+
+/* As asked for, or as the table's plan says. */
+bool plan_is_fp16(const PlanOptions *options);
+
+/* Only the last stage, for a graph that graph_prepare has been through. */
 bool plan_select(const Graph *graph, const PlanOptions *options, Plan *plan, Error *error);
 
 /* Refuses such a graph if it cannot run, listing every missing operator. */

@@ -293,8 +293,7 @@ bool offers_make(const Graph *graph, const Candidates *candidates, const PlanOpt
     *offers = (Offers){.pricer = {options, strings}};
     if (options->table && options->table->plan)
         offers->frozen = cJSON_Parse(options->table->plan);
-    const char *precision = cJSON_GetStringValue(cJSON_GetObjectItem(offers->frozen, "precision"));
-    offers->fp16 = options->fp16 || (precision && strcmp(precision, "fp16") == 0);
+    offers->fp16 = plan_is_fp16(options);
     puzzle_init(&offers->puzzle, graph);
     if (!add_offers(offers, candidates, error))
         return false;

@@ -27,4 +27,9 @@ typedef struct {
     bool unshared; /* each temporary keeps a buffer of its own */
 } Plan;
 
+/* Whether the table lacks the step. A layer that falls back to the CPU is not its business. */
+static inline bool plan_step_is_miss(const PlanStep *step) {
+    return step->group.kind == GROUP_DENSE && !step->from_table && !step->fallback;
+}
+
 void plan_free(Plan *plan);

@@ -67,7 +67,7 @@ static bool open_space(const Pricer *pricer, const DensePrice *price, Hardware *
                        Space *space, Error *error) {
     *hardware = *pricer->options->hardware;
     hardware->target = price->target;
-    return space_open(space, target_for(hardware)->generator, hardware, &price->op,
+    return space_open(space, target_for_op(hardware, &price->op)->generator, hardware, &price->op,
                       pricer->options->threads, error);
 }
 
@@ -82,7 +82,7 @@ static void fill_price(Pricer *pricer, DensePrice *price) {
     Text key = {0};
     space_key(&space, &key);
     price->key = arena_strdup(pricer->arena, text_string(&key));
-    price->predicted_us = descend_us(&space, target_for(&hardware)->model);
+    price->predicted_us = descend_us(&space, target_for_op(&hardware, &price->op)->model);
     price->entry = pricer->options->table ? table_find(pricer->options->table, price->key) : NULL;
     text_free(&key);
     space_close(&space);
@@ -120,7 +120,7 @@ const char *price_config(Pricer *pricer, DensePrice *price) {
         price->config = arena_strdup(pricer->arena, price->entry->config);
     } else if (!pricer->options->skip_configs &&
                open_space(pricer, price, &hardware, &space, &ignored)) {
-        Point best = enumerate_best(&space, target_for(&hardware)->model);
+        Point best = enumerate_best(&space, target_for_op(&hardware, &price->op)->model);
         price->config = json_take_text(config_to_json(&space, &best.config), pricer->arena);
         space_close(&space);
     }

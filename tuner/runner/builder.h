@@ -1,7 +1,7 @@
 /* What the parts of the runner share while they turn a plan into a program. */
 #pragma once
 
-#include "tuner/runner/network.h"
+#include "tuner/runner/trace.h"
 #include "tuner/runner/views.h"
 
 enum { MAX_MODULES = 8 };
@@ -41,7 +41,11 @@ typedef struct {
     Text sources[MAX_MODULES];  /* compiled side by side */
     Blob *modules[MAX_MODULES]; /* once compiled; NULL for an empty source */
     int module_count, module;
+    size_t source_start;              /* of the step at work, in its module */
     int last_jobs[NPU_MAX_CORES + 1]; /* by queue: 1 + a job that nothing has waited for, or 0 */
+    Trace *trace;                     /* of a generic program, or NULL */
+    int sample, next_call;            /* in the trace */
+    bool records, compiles;           /* as trace_record, or as trace_build is told */
     Error *error;
 } Builder;
 
@@ -59,9 +63,18 @@ static inline size_t tensor_bytes(const Tensor *tensor) {
     return (size_t)tensor_count(tensor) * (size_t)element_size(tensor->type);
 }
 
+/* network.c */
+bool builder_run(Builder builder, const Tensor *inputs);
+
+/* trace.c: adds a call of loops, or records it. */
+bool builder_emit(Builder *builder, const Region *region, const BufferRef *arguments,
+                  const char *name);
+
 /* steps.c. Every step of the program is added between these two. Equal FAMILY puts code in the
  * same module, where equal kernels are shared. */
 void builder_begin(Builder *builder, uint64_t family);
+/* For code that works on TENSOR: that of equal shapes, or in a generic program of equal ranks. */
+uint64_t builder_family(const Builder *builder, const Tensor *tensor, uint64_t seed);
 void builder_end_planned(Builder *builder, WorkKind kind);
 void builder_end_extra(Builder *builder, WorkKind kind, const char *purpose, double time_us);
 

@@ -1,5 +1,4 @@
 /* Steps that only move data: between strides, and into and out of the NPU's cubes. */
-#include "base/hash.h"
 #include "costmodel/loop.h"
 #include "hw/rknpu/layout.h"
 #include "tuner/runner/builder.h"
@@ -39,8 +38,7 @@ static bool emit_copy(Builder *builder, const Array *from, const Array *to) {
     *ARRAY_PUSH(region.stores, region.store_count) =
         (RegionStore){value, access_of(&region, 1, to)};
     BufferRef arguments[] = {from->storage.start, to->storage.start};
-    bool ok = region_emit(&region, &builder->hardware->cpu, builder->plan->threads, arguments,
-                          "copy", &builder->network->build, builder->error);
+    bool ok = builder_emit(builder, &region, arguments, "copy");
     region_free(&region);
     return ok;
 }
@@ -56,7 +54,7 @@ static int fastest_axis(const Array *array) {
 }
 
 static void begin_moving(Builder *builder, const Tensor *tensor) {
-    builder_begin(builder, hash_bytes(tensor->dims, (size_t)tensor->rank * sizeof(Dim), 0));
+    builder_begin(builder, builder_family(builder, tensor, 0));
 }
 
 static void end_moving(Builder *builder, WorkKind kind, LoopWork work, ValueId value,

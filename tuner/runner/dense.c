@@ -117,7 +117,7 @@ static bool settle_results(Builder *builder, const Results *results, Array rows)
 
 static bool choose_config(const PlanStep *step, const Space *space, Config *config, Error *error) {
     if (!step->config) {
-        *config = enumerate_best(space, target_for(space->hardware)->model).config;
+        *config = enumerate_best(space, target_for_op(space->hardware, &space->op)->model).config;
         return true;
     }
     cJSON *knobs = cJSON_Parse(step->config);
@@ -157,7 +157,7 @@ static bool generate(Builder *builder, const Bindings *bindings) {
     Error *error = builder->error;
     Hardware hardware = *builder->hardware;
     hardware.target = step->target;
-    const Generator *generator = target_for(&hardware)->generator;
+    const Generator *generator = target_for_op(&hardware, &step->group.op)->generator;
     Space space;
     if (!space_open(&space, generator, &hardware, &step->group.op, builder->plan->threads, error))
         return false;
@@ -173,7 +173,7 @@ static bool generate(Builder *builder, const Bindings *bindings) {
 static bool add_kernel(Builder *builder, const Bindings *bindings) {
     const char *key = builder->step->key;
     builder_begin(builder, key ? hash_bytes(key, strlen(key), 0) : 0);
-    bool ok = builder->outline || generate(builder, bindings);
+    bool ok = builder->outline || builder->records || generate(builder, bindings);
     builder_end_planned(builder, WORK_DENSE);
     return ok;
 }
@@ -286,6 +286,7 @@ static bool add_with_cubes(Builder *builder, const Group *group) {
 
 bool builder_add_dense(Builder *builder) {
     const PlanStep *step = builder->step;
+    bool takes_cubes = step->target == TARGET_RKNPU && !step->group.op.varying;
     return step->group.output_count == 0 ||
-           (step->target == TARGET_RKNPU ? add_with_cubes : add_with_rows)(builder, &step->group);
+           (takes_cubes ? add_with_cubes : add_with_rows)(builder, &step->group);
 }

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/hash.h"
 #include "base/numbers.h"
 #include "kernels/checked.h"
 #include "tuner/runner/arena.h"
@@ -37,9 +36,8 @@ static bool lowering_workspace(void *context, size_t size, BufferRef *start, Err
 
 static bool lowering_emit(void *context, const Region *region, const BufferRef *arguments,
                           Error *error) {
-    Builder *builder = context;
-    return region_emit(region, &builder->hardware->cpu, builder->plan->threads, arguments, "loops",
-                       &builder->network->build, error);
+    (void)error;
+    return builder_emit(context, region, arguments, "loops");
 }
 
 /* Brings what the group reads out of the NPU's layout, before its own step begins. */
@@ -62,9 +60,10 @@ static bool add_loops(Builder *builder, const Group *group) {
     uint64_t family = 0;
     for (int i = 0; i < group->output_count; i++) {
         Array output = builder_write(builder, group->outputs[i]);
-        family = hash_bytes(output.tensor.dims, (size_t)output.tensor.rank * sizeof(Dim), family);
+        family = builder_family(builder, &output.tensor, family);
     }
-    Lowering lowering = {lowering_storage, lowering_workspace, lowering_emit, builder};
+    Lowering lowering = {lowering_storage, lowering_workspace, lowering_emit, builder,
+                         builder->trace != NULL};
     builder_begin(builder, family);
     bool ok = builder->outline || lower_group(builder->graph, group, &lowering, builder->error);
     builder_end_planned(builder, WORK_LOOPS);
@@ -256,10 +255,19 @@ static bool compile_and_pack(Builder *builder, const Tensor *inputs) {
     return true;
 }
 
-static bool build(Builder builder, const Tensor *inputs) {
+static bool walk_sample(Builder *builder, const Tensor *inputs) {
+    if (!walk_plan(builder, inputs) || (builder->compiles && !builder_compile(builder)))
+        return false;
+    if (builder->compiles)
+        builder_link(builder);
+    return true;
+}
+
+bool builder_run(Builder builder, const Tensor *inputs) {
     builder.module_count =
         (int)min_int(1 + builder.plan->step_count / STEPS_PER_MODULE, MAX_MODULES);
-    bool ok = (builder.outline ? walk_plan : compile_and_pack)(&builder, inputs);
+    bool ok = builder.trace ? walk_sample(&builder, inputs)
+                            : (builder.outline ? walk_plan : compile_and_pack)(&builder, inputs);
     for (int i = 0; i < MAX_MODULES; i++) {
         text_free(&builder.sources[i]);
         blob_release(builder.modules[i]);
@@ -270,13 +278,14 @@ static bool build(Builder builder, const Tensor *inputs) {
 bool network_build(const Graph *graph, const Plan *plan, const Hardware *hardware,
                    const Tensor *inputs, Network *network, Error *error) {
     *network = (Network){0};
-    return build((Builder){graph, plan, hardware, network, .error = error}, inputs);
+    return builder_run((Builder){graph, plan, hardware, network, .error = error}, inputs);
 }
 
 bool network_outline(const Graph *graph, const Plan *plan, const Hardware *hardware,
                      Network *network, Error *error) {
     *network = (Network){0};
-    return build((Builder){graph, plan, hardware, network, .outline = true, .error = error}, NULL);
+    return builder_run((Builder){graph, plan, hardware, network, .outline = true, .error = error},
+                       NULL);
 }
 
 void network_free(Network *network) {

@@ -17,6 +17,7 @@ typedef struct {
     double time_us;     /* the plan's, or else predicted */
     Source source;
     int first_call, call_count; /* its steps in the program */
+    uint64_t code_hash;         /* in a generic program, of the source that it added */
 } NetworkStep;
 
 typedef struct {

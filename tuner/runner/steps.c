@@ -1,6 +1,7 @@
 /* The bookkeeping around each step: its module, its waits, its estimate and its name. */
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/parallel.h"
 #include "tuner/runner/builder.h"
 
@@ -9,8 +10,14 @@ void builder_begin(Builder *builder, uint64_t family) {
     builder->module = (int)(family % (uint64_t)builder->module_count);
     network->build.source = builder->sources[builder->module];
     builder->sources[builder->module] = (Text){0};
+    builder->source_start = network->build.source.length;
     *ARRAY_PUSH(network->steps, network->step_count) =
         (NetworkStep){.plan_step = -1, .first_call = builder->program->step_count};
+}
+
+uint64_t builder_family(const Builder *builder, const Tensor *tensor, uint64_t seed) {
+    return builder->trace ? hash_bytes(&tensor->rank, sizeof tensor->rank, seed)
+                          : hash_bytes(tensor->dims, (size_t)tensor->rank * sizeof(Dim), seed);
 }
 
 /* A step starts when all the jobs of the one before it have ended. */
@@ -34,7 +41,11 @@ static NetworkStep *end(Builder *builder, WorkKind kind, TargetKind target, doub
     step->target = target;
     step->time_us = time_us;
     step->call_count = builder->program->step_count - step->first_call;
-    builder->sources[builder->module] = network->build.source;
+    const Text *source = &network->build.source;
+    if (builder->trace && source->length > builder->source_start)
+        step->code_hash = hash_bytes(source->data + builder->source_start,
+                                     source->length - builder->source_start, 0);
+    builder->sources[builder->module] = *source;
     network->build.source = (Text){0};
     for (int i = 0; i < step->call_count; i++) {
         CpuCall *call = &builder->program->steps[step->first_call + i].call;

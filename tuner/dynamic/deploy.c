@@ -1,0 +1,68 @@
+/* A model's programs for the shapes that its table records. */
+#include "base/memory.h"
+#include "tuner/deploy/variant.h"
+#include "tuner/dynamic/family.h"
+
+Family *family_open_shapes(const char *path, const PlanOptions *options, const Shapes *shapes,
+                           Error *error) {
+    const char *names[DEPLOYMENT_MAX_SYMBOLS];
+    SizeRange ranges[DEPLOYMENT_MAX_SYMBOLS];
+    for (int symbol = 0; symbol < shapes->symbol_count; symbol++) {
+        names[symbol] = shapes->symbols[symbol].name;
+        ranges[symbol] = shapes->symbols[symbol].range;
+        ranges[symbol].step = shapes->symbols[symbol].has_step ? ranges[symbol].step : 0;
+    }
+    PlanOptions own = *options;
+    own.shapes = shapes->fixed;
+    return family_open(path, &own, names, ranges, shapes->symbol_count, error);
+}
+
+static bool add_hot(const char *path, PlanOptions options, const Shapes *shapes, const Shape *shape,
+                    Variant *variant, int *misses, Error *error) {
+    Arena arena = {0};
+    Graph graph = {0};
+    Plan plan = {0};
+    Table table = shape_table(options.table, shape);
+    options.table = &table;
+    options.shapes = shapes_bind(shapes, shape->sizes, &arena);
+    bool ok = model_plan(path, &options, &graph, &plan, error) &&
+              (variant_build(&graph, &plan, options.hardware, variant, error) ||
+               fail_within(error, "%s", path));
+    for (int i = 0; ok && i < plan.step_count; i++)
+        *misses += plan_step_is_miss(&plan.steps[i]);
+    for (int symbol = 0; symbol < shapes->symbol_count; symbol++)
+        variant->ranges[symbol] = (SizeRange){shape->sizes[symbol], shape->sizes[symbol], 1};
+    plan_free(&plan);
+    graph_free(&graph);
+    arena_free(&arena);
+    return ok;
+}
+
+static bool add_generic(const char *path, const PlanOptions *options, const Shapes *shapes,
+                        Variant *variant, int *misses, Error *error) {
+    FamilyReport report = {0};
+    Family *family = family_open_shapes(path, options, shapes, error);
+    bool ok = family && family_build(family, variant, &report, error);
+    *misses += report.miss_count;
+    family_report_free(&report);
+    family_close(family);
+    return ok;
+}
+
+bool family_deploy(const char *path, const PlanOptions *options, Deployment *deployment,
+                   int *misses, Error *error) {
+    Shapes shapes;
+    *deployment = (Deployment){*options->hardware};
+    bool ok = shapes_from_table(options->table, &shapes, error);
+    for (int symbol = 0; ok && symbol < shapes.symbol_count; symbol++)
+        deployment->symbols[deployment->symbol_count++] = xstrdup(shapes.symbols[symbol].name);
+    for (int i = 0; ok && i < shapes.hot_count + shapes.has_generic; i++) {
+        Variant *variant = ARRAY_PUSH(deployment->variants, deployment->variant_count);
+        ok = i < shapes.hot_count
+                 ? add_hot(path, *options, &shapes, &shapes.hot[i], variant, misses, error)
+                 : add_generic(path, options, &shapes, variant, misses, error);
+        deployment_share_blobs(deployment);
+    }
+    shapes_free(&shapes);
+    return ok;
+}
