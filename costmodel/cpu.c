@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "costmodel/cpu_work.h"
+#include "kernels/cpu/generic_space.h"
 
 enum { MACS, LOOPS, EPILOGUE, STAGING, L2, L3, DRAM, IMBALANCE, HANDOFF, TERM_COUNT };
 
@@ -158,5 +159,27 @@ const CostModel cpu_model = {
     .count_count = COUNT_COUNT,
     .predict = predict,
     .bound_us = bound_us,
+    .peak_us = peak_us,
+};
+
+static void predict_generic(const Space *space, const Config *config, Prediction *prediction) {
+    Config concrete = cpu_concrete_config(space, config, CPU_KNOB_COUNT);
+    predict(space, &concrete, prediction);
+}
+
+static double generic_bound_us(const Space *space, const Config *config, int fixed) {
+    if (fixed == 0)
+        return bound_us(space, config, fixed);
+    Config concrete = cpu_concrete_config(space, config, fixed);
+    return bound_us(space, &concrete, fixed);
+}
+
+const CostModel cpu_generic_model = {
+    .terms = terms,
+    .term_count = TERM_COUNT,
+    .counts = counts,
+    .count_count = COUNT_COUNT,
+    .predict = predict_generic,
+    .bound_us = generic_bound_us,
     .peak_us = peak_us,
 };

@@ -21,6 +21,8 @@ static bool may_be_padding(const Kernel *kernel, int column, int span) {
     const Op *op = kernel->op;
     int overhang = (kernel->facts->width - 1) * op->stride_w + kernel->facts->column_window -
                    op->pad_l - op->in_w;
+    if (kernel->generic)
+        overhang = op->pad_r;
     return !kernel->facts->flat && (column < op->pad_l || column >= span - overhang);
 }
 
@@ -33,8 +35,8 @@ static void emit_column(const Kernel *kernel, RegisterTile tile, int vector, int
         if (!reads_column(kernel, pixel, column, &kx))
             continue;
         if (!loaded && guarded)
-            text_line(text, "if (__builtin_expect((unsigned long)(left + %d) < %d, 1)) {", column,
-                      kernel->op->in_w);
+            text_line(text, "if (__builtin_expect((unsigned long)(left + %d) < %s, 1)) {", column,
+                      cpu_extent(kernel, "in_w", kernel->op->in_w).text);
         if (!loaded)
             text_line(text, loads[kernel->op->dtype],
                       column * kernel->source_pixel +
@@ -71,12 +73,13 @@ void cpu_emit_depthwise_reduction(const Kernel *kernel, RegisterTile tile) {
     text_line(text, "ROLLED for (long ky = 0; ky < %d; ky += %d) {", op->kh, kernel->plan.unroll);
     for (int row = 0; row < kernel->plan.unroll; row++) {
         if (guarded)
-            text_line(text, "if (__builtin_expect((unsigned long)top < %d, 1)) {", op->in_h);
+            text_line(text, "if (__builtin_expect((unsigned long)top < %s, 1)) {",
+                      cpu_extent(kernel, "in_h", op->in_h).text);
         emit_row(kernel, tile);
         if (guarded)
             text_line(text, "}");
-        text_line(text, "top += %d, input += %ld, weights += %ld;", op->dilation_h,
-                  op->dilation_h * kernel->source_row,
+        text_line(text, "top += %d, input += %d * %s, weights += %ld;", op->dilation_h,
+                  op->dilation_h, cpu_source_row(kernel).text,
                   op->kw * kernel->facts->in_channels * tile.vectors * kernel->vector);
     }
     text_line(text, "}");

@@ -30,9 +30,7 @@ Sizes cpu_unlisted(const Space *space, int knob) {
     }
 }
 
-static Op flattened(const Space *space) {
-    const CpuFacts *facts = cpu_facts(space);
-    Op op = space->op;
+static Op flattened(Op op, const CpuFacts *facts) {
     if (facts->flat) {
         op.batch = facts->images;
         op.in_h = 1;
@@ -63,9 +61,8 @@ static void add_panels(const CpuFacts *facts, const CpuPlan *plan, TiledNest *ne
         tiled_nest_add(nest, DIM_K, width, false);
 }
 
-static TiledNest nest_of(const Space *space, const CpuPlan *plan) {
-    const CpuFacts *facts = cpu_facts(space);
-    TiledNest nest = {flattened(space)};
+TiledNest cpu_nest(const Op *op, const CpuFacts *facts, const CpuPlan *plan) {
+    TiledNest nest = {flattened(*op, facts)};
     add_parts(facts, plan, plan->split == SPLIT_CHANNELS, &nest);
     add_parts(facts, plan, plan->split != SPLIT_CHANNELS, &nest);
     tiled_nest_add(&nest, DIM_C, plan->chunk_channels, false);
@@ -136,7 +133,7 @@ bool cpu_describe(const Space *space, const Config *config, View view, Text *tex
         describe_footprint(&inner, &plan, patches, text);
         return true;
     }
-    TiledNest nest = nest_of(&inner, &plan);
+    TiledNest nest = cpu_nest(&inner.op, cpu_facts(&inner), &plan);
     if (!poly_describe_view(&space->op, &nest, view, text, error))
         return false;
     describe_remarks(&plan, patches, text);

@@ -19,9 +19,8 @@ void cpu_emit_element_rounds(const Kernel *kernel, RegisterTile tile, int rounds
     for (int index = 0; index < rounds * columns; index++) {
         int round = index / columns, column = index % columns;
         for (int pixel = 0; index % (reach * columns) == 0 && pixel < tile.pixels; pixel++)
-            text_line(kernel->text, "LOAD_WORDS(x[%d], words + %ld);", pixel,
-                      pixel * kernel->source_pixel * facts->column_step +
-                          round / reach * kernel->vector);
+            text_line(kernel->text, "LOAD_WORDS(x[%d], words + %s);", pixel,
+                      cpu_word_offset(kernel, pixel, round / reach * kernel->vector).text);
         for (int pixel = 0; pixel < tile.pixels; pixel++) {
             text_line(kernel->text, "MAC_%s(held%d_%d, w[%d], x[%d], %d);", cpu_mac_name(facts),
                       pixel, column, index % 2, pixel, round % reach);

@@ -17,8 +17,26 @@ static const char *const activations[ACTIVATION_COUNT] = {
     [ACTIVATION_TANH] = "hyperbolic_tangent(y)",
 };
 
-static long offset_in(const Kernel *kernel, Operand operand, int pixel, int vector) {
-    return pixel * kernel->pixel[operand] + vector * kernel->facts->lanes * kernel->element;
+static const char *name_of(Operand operand) {
+    return operand == OPERAND_OUTPUT ? "output" : "residual";
+}
+
+static Code address_in(const Kernel *kernel, Operand operand, int pixel, int vector) {
+    long offset = vector * kernel->facts->lanes * kernel->element;
+    const char *name = name_of(operand);
+    return cpu_strides_vary(kernel)
+               ? cpu_code("%s + %d * %s_pixel + %ld", name, pixel, name, offset)
+               : cpu_code("%s + %ld", name, pixel * kernel->pixel[operand] + offset);
+}
+
+/* CHANNELS is as in RegisterTile. */
+static void emit_copy(const Kernel *kernel, Code to, Code from, long channels) {
+    if (channels)
+        text_line(kernel->text, "__builtin_memcpy(%s, %s, %ld);", to.text, from.text,
+                  channels * kernel->element);
+    else
+        text_line(kernel->text, "copy_some(%s, (char *)%s, lanes * %ld, %ld);", to.text, from.text,
+                  kernel->element, kernel->facts->lanes * kernel->element);
 }
 
 static long channels_from(const Kernel *kernel, RegisterTile tile, int vector, int vectors) {
@@ -30,21 +48,21 @@ static void emit_float_store(const Kernel *kernel, RegisterTile tile, int pixel,
     Text *text = kernel->text;
     const Op *op = kernel->op;
     bool half = op->dtype == DTYPE_FP16;
-    long offset = offset_in(kernel, OPERAND_OUTPUT, pixel, vector);
+    Code output = address_in(kernel, OPERAND_OUTPUT, pixel, vector);
     long channels = channels_from(kernel, tile, vector, 1);
     text_line(text, "y = sum%d_%d, y = %s;", pixel, vector, activations[op->activation]);
     if (op->residual)
-        text_line(text, "y = %s(y + %s(residual + %ld));", op->residual_relu ? "relu" : "",
+        text_line(text, "y = %s(y + %s(%s));", op->residual_relu ? "relu" : "",
                   half ? "load_halves" : "*(const vf *)",
-                  offset_in(kernel, OPERAND_RESIDUAL, pixel, vector));
+                  address_in(kernel, OPERAND_RESIDUAL, pixel, vector).text);
     if (half && kernel->checked)
-        text_line(text, "checked_results((vf[]){y}, %ld, output + %ld);", channels, offset);
+        text_line(text, "checked_results((vf[]){y}, %s, %s);",
+                  channels ? cpu_code("%ld", channels).text : "lanes", output.text);
+    const char *type = half ? "half_vs" : "vf", *value = half ? "to_halves(y)" : "y";
     if (channels == kernel->facts->lanes)
-        text_line(text, "*(%s *)(output + %ld) = %s;", half ? "half_vs" : "vf", offset,
-                  half ? "to_halves(y)" : "y");
+        text_line(text, "*(%s *)(%s) = %s;", type, output.text, value);
     else
-        text_line(text, "__builtin_memcpy(output + %ld, (%s[]){%s}, %ld);", offset,
-                  half ? "half_vs" : "vf", half ? "to_halves(y)" : "y", channels * kernel->element);
+        emit_copy(kernel, output, cpu_code("(%s[]){%s}", type, value), channels);
 }
 
 /* Appends the rounded value of the tile's INDEXth vector, counting along pixels' channels. */
@@ -53,9 +71,8 @@ static void append_rounded(const Kernel *kernel, RegisterTile tile, int index, b
     int pixel = index / tile.vectors, vector = index % tile.vectors;
     long record = vector * kernel->record;
     if (residual) {
-        text_printf(call, "add_residual((char *)bytes + %d, residual + %ld",
-                    index * kernel->facts->lanes,
-                    offset_in(kernel, OPERAND_RESIDUAL, pixel, vector));
+        text_printf(call, "add_residual((char *)bytes + %d, %s", index * kernel->facts->lanes,
+                    address_in(kernel, OPERAND_RESIDUAL, pixel, vector).text);
     } else {
         if (kernel->facts->depthwise)
             text_printf(call, "rescale(sum%d_%d + *(const vf *)(records + %ld)", pixel, vector,
@@ -86,9 +103,9 @@ static void emit_byte_stores(const Kernel *kernel, RegisterTile tile) {
     int piece = tile.vectors % 4 == 0 ? 4 : tile.vectors % 2 == 0 ? 2 : 1;
     for (int pixel = 0; pixel < tile.pixels; pixel++)
         for (int vector = 0; vector < tile.vectors; vector += piece)
-            text_line(kernel->text, "__builtin_memcpy(output + %ld, (char *)bytes + %d, %ld);",
-                      offset_in(kernel, OPERAND_OUTPUT, pixel, vector),
-                      (pixel * tile.vectors + vector) * kernel->facts->lanes,
+            emit_copy(kernel, address_in(kernel, OPERAND_OUTPUT, pixel, vector),
+                      cpu_code("(char *)bytes + %d",
+                               (pixel * tile.vectors + vector) * kernel->facts->lanes),
                       channels_from(kernel, tile, vector, piece));
 }
 
@@ -103,18 +120,27 @@ static void emit_integer_epilogue(const Kernel *kernel, RegisterTile tile) {
     emit_byte_stores(kernel, tile);
 }
 
-static void emit_pointer(const Kernel *kernel, const char *type, const char *name,
+static void emit_pointer(const Kernel *kernel, RegisterTile tile, const char *type,
                          Operand operand) {
-    text_line(kernel->text, "%s *%s = tile->%s + (row * %d + column) * %ld + panel * %ld;", type,
-              name, name, kernel->facts->width, kernel->pixel[operand],
-              offset_in(kernel, operand, 0, kernel->plan.vectors));
+    Text *text = kernel->text;
+    const char *name = name_of(operand);
+    long vector = kernel->facts->lanes * kernel->element;
+    text_line(text, "%s *%s = tile->%s + (row * %s + column) * %s + panel * %ld;", type, name, name,
+              cpu_extent(kernel, "width", kernel->facts->width).text,
+              cpu_pixel(kernel, operand).text, kernel->plan.vectors * vector);
+    if (cpu_strides_vary(kernel))
+        text_line(text, "long %s_pixel = %s;", name, cpu_pixel(kernel, operand).text);
+    if (!tile.channels)
+        text_line(text, "%s += tile->vector * %ld;", name, vector);
 }
 
 void cpu_emit_epilogue(const Kernel *kernel, RegisterTile tile) {
     text_line(kernel->text, "const Scalars *scalars = tile->scalars;");
-    emit_pointer(kernel, "char", "output", OPERAND_OUTPUT);
+    if (!tile.channels)
+        text_line(kernel->text, "long lanes = tile->lanes;");
+    emit_pointer(kernel, tile, "char", OPERAND_OUTPUT);
     if (kernel->op->residual)
-        emit_pointer(kernel, "const char", "residual", OPERAND_RESIDUAL);
+        emit_pointer(kernel, tile, "const char", OPERAND_RESIDUAL);
     if (kernel->op->dtype == DTYPE_INT8) {
         emit_integer_epilogue(kernel, tile);
         return;

@@ -11,6 +11,7 @@
 #include "base/numbers.h"
 #include "kernels/checked.h"
 #include "kernels/cpu/describe.h"
+#include "kernels/cpu/generic_space.h"
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/prelude.h"
 #include "kernels/cpu/space.h"
@@ -21,24 +22,8 @@ enum { WINOGRAD_ERROR_FACTOR = 8 };
 
 /* The dependences have the last word on the nest that part.c will emit. */
 static bool check_nest(const Kernel *kernel, Error *error) {
-    const CpuPlan *plan = &kernel->plan;
-    LoopDim channel = kernel->facts->depthwise ? DIM_G : DIM_K;
-    int width = plan->vectors * kernel->facts->lanes;
-    LoopLevel panels = {channel, width, false}, rows = {DIM_OY, 1, false};
-    LoopLevel blocks = {DIM_OX, plan->pixels, false};
-    bool keep_weights = plan->order == ORDER_KEEP_WEIGHTS;
-    LoopLevel nest[] = {
-        {DIM_N, 1, true},
-        {DIM_OY, plan->tile_rows, true},
-        {DIM_OX, plan->tile_blocks * plan->pixels, true},
-        {channel == DIM_K ? DIM_G : DIM_K, 1, true},
-        {channel, plan->tile_panels * width, true},
-        {DIM_C, plan->chunk_channels, false},
-        keep_weights ? panels : rows,
-        keep_weights ? rows : blocks,
-        keep_weights ? blocks : panels,
-    };
-    return poly_check_nest(kernel->op, nest, COUNT_OF(nest), error);
+    TiledNest nest = cpu_nest(kernel->op, kernel->facts, &kernel->plan);
+    return poly_check_nest(&nest.op, nest.levels, nest.count, error);
 }
 
 static bool emit_source(const Layout *layout, bool winograd, Error *error) {
@@ -51,19 +36,33 @@ static bool emit_source(const Layout *layout, bool winograd, Error *error) {
                                                   : cpu_emit_part(kernel, error));
 }
 
+static bool is_generic(const Space *space) {
+    return space->generator == &cpu_generic_generator;
+}
+
 /* A kernel is named after all that shapes its code, so that equal layers share one function. */
 static bool lay_out_and_emit(const Space *space, const Config *config, const Bindings *bindings,
                              Build *build, Layout *layout, Error *error) {
+    bool generic = is_generic(space);
+    space = generic ? cpu_nominal(space) : space;
+    Bindings fixed = {0};
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        if (!generic || !cpu_channels_vary(&space->op))
+            fixed.pitches[operand] = cpu_pitch(&space->op, bindings, operand);
     Text title = {0};
+    if (generic)
+        text_printf(&title, "generic, laid out as ");
     op_describe(&space->op, &title);
     text_printf(&title, "\n * ");
     config_describe(space, config, &title);
-    uint64_t hash = hash_bytes(bindings->pitches, sizeof bindings->pitches, 0);
+    uint64_t hash = hash_bytes(fixed.pitches, sizeof fixed.pitches, space->op.varying);
     char name[sizeof layout->main->name];
     snprintf(name, sizeof name, "%s_%012" PRIx64, op_kind_name(space->op.kind),
              hash_bytes(title.data, title.length, hash) >> 16);
     cpu_start_source(build, space->hardware->cpu.isa);
-    cpu_lay_out(space, config, bindings, name, &build->source, layout);
+    if (generic)
+        cpu_add_walk(build);
+    cpu_lay_out(space, config, &fixed, name, &build->source, layout);
     layout->kernels.outer.checked = layout->kernels.inner.checked = build->checked;
     bool known = strstr(text_string(&build->source), name) != NULL;
     if (!known)
@@ -72,23 +71,49 @@ static bool lay_out_and_emit(const Space *space, const Config *config, const Bin
     return known || emit_source(layout, is_winograd(config->values[CPU_LOWERING]), error);
 }
 
-static TensorPitches pitches_of(const Kernel *kernel, Operand operand) {
-    return (TensorPitches){INT64_MAX, 0, kernel->pixel[operand], 16};
+static TensorPitches pitches_of(const Op *op, const Bindings *bindings, Operand operand) {
+    return (TensorPitches){INT64_MAX, 0,
+                           (int64_t)cpu_pitch(op, bindings, operand) * dtype_size(op->dtype), 16};
 }
 
-static void add_packing_step(const Kernel *kernel, BufferRef b, BufferRef *arguments,
-                             Build *build) {
-    size_t size = (size_t)(kernel->op->batch * kernel->group_weights);
-    arguments[ARGUMENT_WEIGHTS].buffer =
-        program_add_buffer(&build->program, "packed_b", BUFFER_TEMPORARY, size, NULL);
+/* The bytes of a second operand that is not constant, once packed. */
+static size_t packed_bytes(const Op *op, const Kernel *kernel) {
+    if (!cpu_strides_vary(kernel))
+        return (size_t)(op->batch * kernel->group_weights);
+    return (size_t)(op->batch * ceil_div(op->in_c, kernel->facts->form) *
+                    ceil_div(op->out_c, kernel->facts->lanes) * kernel->vector);
+}
+
+static size_t scratch_bytes(const Op *op, const Kernel *kernel) {
+    if (!cpu_strides_vary(kernel) || !kernel->facts->staged)
+        return (size_t)kernel->scratch;
+    return (size_t)((long)kernel->plan.input_columns * op->in_c * kernel->facts->operand_bytes +
+                    kernel->vector);
+}
+
+/* CALL has the parts of a static kernel. */
+static void add_step(const Space *space, const Bindings *bindings, CpuCall call, Build *build) {
+    if (is_generic(space)) {
+        call.parts = cpu_generic_parts(space);
+        cpu_fill_sizes(&space->op, bindings, call.sizes);
+    }
+    program_add_call(&build->program, call.symbol, &call);
+}
+
+static void add_packing_step(const Space *space, const Kernel *kernel, const Bindings *bindings,
+                             BufferRef *arguments, Build *build) {
+    arguments[ARGUMENT_WEIGHTS].buffer = program_add_buffer(
+        &build->program, "packed_b", BUFFER_TEMPORARY, packed_bytes(&space->op, kernel), NULL);
     char symbol[sizeof kernel->name + 8];
     snprintf(symbol, sizeof symbol, "%s_pack", kernel->name);
-    BufferRef own[] = {b, arguments[ARGUMENT_WEIGHTS], arguments[ARGUMENT_CONSTANTS]};
-    program_add_call(&build->program, symbol,
-                     &(CpuCall){.symbol = symbol,
-                                .arguments = own,
-                                .argument_count = COUNT_OF(own),
-                                .parts = kernel->op->batch * kernel->plan.panels});
+    BufferRef own[] = {bindings->tensors[OPERAND_B], arguments[ARGUMENT_WEIGHTS],
+                       arguments[ARGUMENT_CONSTANTS]};
+    add_step(space, bindings,
+             (CpuCall){.symbol = symbol,
+                       .arguments = own,
+                       .argument_count = COUNT_OF(own),
+                       .parts = kernel->op->batch * kernel->plan.panels},
+             build);
 }
 
 static Blob *pack_weights(const Layout *layout, const Config *config, const OpConstants *constants,
@@ -108,24 +133,25 @@ static bool emit(const Space *space, const Config *config, const OpConstants *co
         return lay_out_and_emit(space, config, bindings, build, &layout, error);
     if (!lay_out_and_emit(space, config, bindings, build, &layout, error) ||
         !checked_add_sums(space, constants, bindings,
-                          pitches_of(&layout.kernels.outer, OPERAND_INPUT),
-                          pitches_of(&layout.kernels.outer, OPERAND_OUTPUT), build, error) ||
+                          pitches_of(&space->op, bindings, OPERAND_INPUT),
+                          pitches_of(&space->op, bindings, OPERAND_OUTPUT), build, error) ||
         !cpu_add_constant(build, "constants",
                           cpu_pack_constants(&layout.kernels.outer, constants, error),
                           &arguments[ARGUMENT_CONSTANTS]))
         return false;
     Kernel *kernel = layout.main;
     if (!space->op.const_b)
-        add_packing_step(kernel, bindings->tensors[OPERAND_B], arguments, build);
+        add_packing_step(space, kernel, bindings, arguments, build);
     else if (!cpu_add_constant(build, "weights", pack_weights(&layout, config, constants, error),
                                &arguments[ARGUMENT_WEIGHTS]))
         return false;
-    program_add_call(&build->program, kernel->name,
-                     &(CpuCall){.symbol = kernel->name,
-                                .arguments = arguments,
-                                .argument_count = ARGUMENT_RESIDUAL + space->op.residual,
-                                .scratch_bytes = (size_t)kernel->scratch,
-                                .parts = (int)kernel->plan.parts});
+    add_step(space, bindings,
+             (CpuCall){.symbol = kernel->name,
+                       .arguments = arguments,
+                       .argument_count = ARGUMENT_RESIDUAL + space->op.residual,
+                       .scratch_bytes = scratch_bytes(&space->op, kernel),
+                       .parts = (int)kernel->plan.parts},
+             build);
     return true;
 }
 
@@ -159,4 +185,53 @@ const Generator cpu_generator = {
     .tolerance = tolerance,
     .unlisted = cpu_unlisted,
     .describe = cpu_describe,
+};
+
+static bool channels_are_alike(const Op *op, const OpConstants *constants) {
+    const uint32_t *bias = constants->bias;
+    for (int k = 1; k < op->out_c; k++)
+        if (bias[k] != bias[0] ||
+            (op->dtype == DTYPE_INT8 &&
+             constants->weight_scales[k] != constants->weight_scales[0]) ||
+            (op->asymmetric_weights &&
+             constants->weight_zero_points[k] != constants->weight_zero_points[0]))
+            return false;
+    return true;
+}
+
+static bool emit_generic(const Space *space, const Config *config, const OpConstants *constants,
+                         const Bindings *bindings, Build *build, Error *error) {
+    if (constants && space->op.varying & VARY_OUT_C && !channels_are_alike(&space->op, constants))
+        return fail_input(
+            error, "output channels whose number varies must share one bias, scale and zero point");
+    return emit(space, config, constants, bindings, build, error);
+}
+
+static int check_generic(const Space *space, const Config *config, int fixed) {
+    return cpu_check(cpu_nominal(space), config, fixed);
+}
+
+static Config default_generic_config(const Space *space) {
+    return cpu_default_config(cpu_nominal(space));
+}
+
+/* The tiles are those that the kernel cuts at the operator's own shape. */
+static bool describe_generic(const Space *space, const Config *config, View view, Text *text,
+                             Error *error) {
+    Config given = *config;
+    given.values[CPU_TILE_BLOCKS] = (int)max_int(given.values[CPU_TILE_BLOCKS], 1);
+    Config concrete = cpu_concrete_config(space, &given, CPU_KNOB_COUNT);
+    return cpu_describe(space, &concrete, view, text, error);
+}
+
+const Generator cpu_generic_generator = {
+    .layout = "nhwc",
+    .reasons = cpu_reasons,
+    .reason_count = CPU_REASON_COUNT,
+    .open = cpu_open_generic_space,
+    .check = check_generic,
+    .default_config = default_generic_config,
+    .emit = emit_generic,
+    .tolerance = tolerance,
+    .describe = describe_generic,
 };

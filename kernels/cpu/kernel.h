@@ -1,6 +1,7 @@
 /* One kernel while it is being generated: shared by the files of this folder. */
 #pragma once
 
+#include "kernels/cpu/code.h"
 #include "kernels/cpu/lowering.h"
 #include "kernels/generator.h"
 
@@ -21,6 +22,7 @@ typedef struct Kernel {
     char name[32];
     Text *text;
     bool checked;
+    bool generic; /* OP is of a nominal shape, and code.h has the sizes */
 
     /* Sizes in bytes. */
     long element, vector, record;
@@ -52,10 +54,35 @@ typedef struct {
     Kernel *main;           /* the one whose parts are run */
 } Layout;
 
-/* The shape of one micro-kernel. CHANNELS is short of whole vectors in a group's last panel. */
+/* The shape of one micro-kernel. CHANNELS is short of whole vectors in a group's last panel.
+ * Where the channels vary, that panel is taken a vector at a time, and CHANNELS is 0. */
 typedef struct {
     int pixels, vectors, channels;
 } RegisterTile;
+
+/* Micro-kernels that differ only in their register tile. After the Tile they take PARAMETERS, among
+ * them block and panel, whose bare names are ARGUMENTS. */
+typedef struct {
+    void (*emit)(const void *context, const char *name, RegisterTile tile);
+    const void *context;
+    const char *parameters, *arguments;
+} MicroFamily;
+
+/* True if channels and pitches are given at run time. */
+static inline bool cpu_strides_vary(const Kernel *kernel) {
+    return kernel->generic && cpu_channels_vary(kernel->op);
+}
+
+/* Then every channel has the same record, and only one panel of them is read. */
+static inline bool cpu_outputs_vary(const Kernel *kernel) {
+    return kernel->generic && kernel->op->varying & VARY_OUT_C;
+}
+
+/* In elements. */
+static inline int cpu_pitch(const Op *op, const Bindings *bindings, int operand) {
+    int dense = operand == OPERAND_INPUT ? op->in_c : op->out_c;
+    return bindings->pitches[operand] ? bindings->pitches[operand] : dense;
+}
 
 /* layout.c: for a kernel called NAME, whose source will go to TEXT. */
 void cpu_lay_out(const Space *space, const Config *config, const Bindings *bindings,
@@ -66,8 +93,8 @@ Blob *cpu_pack_weights(const Kernel *kernel, const OpConstants *constants, Error
 Blob *cpu_pack_filters(const WinogradKernel *kernel, const OpConstants *constants, Error *error);
 Blob *cpu_pack_constants(const Kernel *kernel, const OpConstants *constants, Error *error);
 
-/* stage.c: NAME_stage(input, scratch, zero, first row, rows, first column, columns) copies a tile's
- * input; NAME_pack is the step that packs a second operand which is not constant. */
+/* stage.c: NAME_stage(tile, input, scratch, zero, first row, rows, first column, columns) copies a
+ * tile's input; NAME_pack is the step that packs a second operand which is not constant. */
 void cpu_emit_stage(const Kernel *kernel);
 void cpu_emit_pack(const Kernel *kernel);
 
@@ -101,11 +128,25 @@ bool cpu_emit_part(const Kernel *kernel, Error *error);
 void cpu_open_part(const Kernel *kernel);
 bool cpu_close_part(const Kernel *kernel, const char *statements, Error *error);
 
+/* generic_part.c: a generic step's sizes, and the statements that derive a Tile's from them. */
+void cpu_fill_sizes(const Op *op, const Bindings *bindings, int64_t *sizes);
+void cpu_emit_sizes(const Kernel *kernel);
+
+/* The loop over a generic part's tiles. The parameters of STATEMENTS are height, width and
+ * channels, and the tile's first_row and end_row, and the same for block and panel. */
+void cpu_open_walk(const Kernel *kernel);
+bool cpu_close_walk(const Kernel *kernel, const char *statements, Error *error);
+
+/* Emits FAMILY, and a function of the same parameters that takes any block and panel. Returns its
+ * name. */
+Code cpu_emit_any_block(const Kernel *kernel, const MicroFamily *family);
+
 /* patch_part.c: the statements that stage a part's patches, and the whole of a Winograd kernel. */
 void cpu_emit_im2col(const Kernel *kernel);
 bool cpu_emit_winograd_part(const WinogradKernel *kernel, Error *error);
 
 /* transform.c: NAME_transform(patch, row stride, pixel stride, to), and NAME(tile, products, row,
- * rows, column, panel), which finishes TILE.PIXELS columns of one patch. */
+ * rows, column, panel), which finishes TILE.PIXELS columns of one patch, or if that is 0 those
+ * that the row has left. */
 void cpu_emit_input_transform(const WinogradKernel *kernel);
 void cpu_emit_output_transform(const WinogradKernel *kernel, const char *name, RegisterTile tile);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/numbers.h"
+#include "kernels/cpu/generator.h"
 #include "kernels/cpu/kernel.h"
 
 /* Prefetching follows the input only where consecutive parts read one dense stretch of it. */
@@ -25,6 +26,7 @@ static Kernel lay_out(const Space *space, const Config *config, const Bindings *
     Kernel kernel = {.op = op,
                      .facts = facts,
                      .text = text,
+                     .generic = space->generator == &cpu_generic_generator,
                      .isa = space->hardware->cpu.isa,
                      .plan = cpu_plan(space, config, bindings->pitches[OPERAND_INPUT]),
                      .element = dtype_size(op->dtype),
@@ -32,11 +34,8 @@ static Kernel lay_out(const Space *space, const Config *config, const Bindings *
     const CpuPlan *plan = &kernel.plan;
     snprintf(kernel.name, sizeof kernel.name, "%s", name);
     kernel.record = kernel.vector * (op->dtype == DTYPE_INT8 ? RECORD_VECTORS : 1);
-    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        int dense = operand == OPERAND_INPUT ? op->in_c : op->out_c;
-        kernel.pixel[operand] =
-            kernel.element * (bindings->pitches[operand] ? bindings->pitches[operand] : dense);
-    }
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        kernel.pixel[operand] = kernel.element * cpu_pitch(op, bindings, operand);
     kernel.source_pixel = facts->staged ? (long)plan->input_channels * facts->operand_bytes
                                         : kernel.pixel[OPERAND_INPUT];
     kernel.source_row = kernel.source_pixel * (facts->staged ? plan->input_columns : op->in_w);

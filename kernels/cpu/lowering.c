@@ -40,14 +40,22 @@ static Isa winograd_isa(const Op *op, Isa isa) {
     return isa == ISA_NEON_DOT && op->dtype == DTYPE_FP16 ? ISA_NEON : isa;
 }
 
-/* Transformed weights may grow by a million elements, or by as many as the layer reads and writes.
- */
+/* Transformed weights may grow by a million elements, or by as many as the layer reads and writes
+ * if that is known. */
 static bool weights_are_bearable(const Op *op, const Patches *patches) {
     int64_t growth = (int64_t)patches->filters * op->in_c * op->out_c - op_weight_elements(op);
-    return growth <= max_int(FREE_WEIGHT_GROWTH, op_input_elements(op) + op_output_elements(op));
+    int64_t moved = op->varying ? 0 : op_input_elements(op) + op_output_elements(op);
+    return growth <= max_int(FREE_WEIGHT_GROWTH, moved);
 }
 
-/* Offered where it saves a fifth of the products, with the patches that overhang counted. */
+/* The patches that overhang count, if the shape is known. */
+static bool saves_a_fifth(const Op *op, const Patches *patches) {
+    int64_t count = op->varying ? 1 : (int64_t)patches->patch_rows * patches->patch_columns;
+    int64_t outputs = op->varying ? (int64_t)patches->down.outputs * patches->across.outputs
+                                  : (int64_t)op_out_h(op) * op_out_w(op);
+    return 5 * count * patches->points <= 4 * outputs * op->kh * op->kw;
+}
+
 static void derive_winograd(const Op *op, Isa isa, int outputs, Patches *patches) {
     Winograd *down = &patches->down, *across = &patches->across;
     if (op->dilation_h > 1 || op->dilation_w > 1 ||
@@ -59,10 +67,7 @@ static void derive_winograd(const Op *op, Isa isa, int outputs, Patches *patches
     patches->filters = down->filters * across->filters;
     patches->patch_rows = (int)ceil_div(op_out_h(op), down->outputs);
     patches->patch_columns = (int)ceil_div(op_out_w(op), across->outputs);
-    if (!weights_are_bearable(op, patches))
-        return;
-    if (5 * (int64_t)patches->points * patches->patch_rows * patches->patch_columns <=
-        4 * (int64_t)op_out_h(op) * op_out_w(op) * op->kh * op->kw)
+    if (weights_are_bearable(op, patches) && saves_a_fifth(op, patches))
         describe_product(op, winograd_isa(op, isa), op->in_c, patches);
 }
 
@@ -94,6 +99,7 @@ void cpu_lower(const Space *space, const Config *config, Space *inner, Config *i
     knobs[CPU_LOWERING] = LOWERING_DIRECT;
     knobs[CPU_TILE_ROWS] = 1;
     knobs[CPU_TILE_WIDTH] =
-        (int)min_int((int64_t)knobs[CPU_TILE_BLOCKS] * knobs[CPU_PIXELS], patches->facts.width);
+        (int)min_int((int64_t)knobs[CPU_TILE_BLOCKS] * knobs[CPU_PIXELS],
+                     patches->facts.any_width ? INT32_MAX : patches->facts.width);
     knobs[CPU_TILE_REDUCTION] = patches->product.in_c;
 }

@@ -6,29 +6,27 @@ static const char *sum_type(const Kernel *kernel) {
     return kernel->facts->form == WORD_FLOAT || kernel->facts->halves ? "vf" : "vi";
 }
 
-/* Bytes between the inputs of neighbouring outputs. */
-static long pixel_step(const Kernel *kernel) {
-    return kernel->source_pixel * kernel->facts->column_step;
-}
-
 static void emit_pointers(const Kernel *kernel, RegisterTile tile) {
     Text *text = kernel->text;
     const CpuPlan *plan = &kernel->plan;
     const CpuFacts *facts = kernel->facts;
     long chunk_weights = (long)plan->runs * plan->run_steps * tile.vectors * kernel->vector;
-    text_line(text, "long column = block * %d + %d;", tile.pixels,
-              tile.pixels == plan->pixels ? 0 : plan->wide_blocks);
+    text_line(text, "long column = %s;", cpu_column(kernel, tile.pixels).text);
     text_line(text,
-              "const char *input = tile->input + (row - tile->row) * %ld + (column - tile->column) "
-              "* %ld + %s * %ld;",
-              kernel->source_row * facts->row_step, pixel_step(kernel),
-              facts->depthwise ? "(panel - tile->panel)" : "chunk",
+              "const char *input = tile->input + (row - tile->row) * %s * %d + (column - "
+              "tile->column) * %s * %d + %s * %ld;",
+              cpu_source_row(kernel).text, facts->row_step, cpu_source_pixel(kernel).text,
+              facts->column_step, facts->depthwise ? "(panel - tile->panel)" : "chunk",
               facts->depthwise ? plan->vectors * facts->lanes * kernel->element
                                : (long)plan->chunk_channels * facts->operand_bytes);
-    text_line(text, "const char *weights = tile->weights + panel * %ld + chunk * %ld;",
-              (long)plan->panel_bytes, chunk_weights);
+    text_line(text, "const char *weights = tile->weights + panel * %s + chunk * %ld;",
+              cpu_stride(kernel, "panel_bytes", plan->panel_bytes).text, chunk_weights);
+    if (!tile.channels)
+        text_line(text, "weights += tile->vector * tile->steps * %ld;", kernel->vector);
     text_line(text, "const char *records = tile->records + panel * %ld;",
-              plan->vectors * kernel->record);
+              cpu_outputs_vary(kernel) ? 0 : plan->vectors * kernel->record);
+    if (cpu_strides_vary(kernel))
+        text_line(text, "long source_pixel = tile->source_pixel;");
 }
 
 static void emit_first_sums(const Kernel *kernel, RegisterTile tile) {
@@ -41,6 +39,8 @@ static void emit_first_sums(const Kernel *kernel, RegisterTile tile) {
                   "%s *partial = (%s *)tile->partial + (((row - tile->row) * %d + block - "
                   "tile->block) * %d + panel - tile->panel) * %d;",
                   type, type, plan->tile_blocks, plan->tile_panels, plan->pixels * plan->vectors);
+    if (plan->chunks > 1 && kernel->generic && tile.pixels < plan->pixels)
+        text_line(text, "partial += tile->covered * %d;", tile.vectors);
     for (int pixel = 0; pixel < tile.pixels; pixel++)
         for (int vector = 0; vector < tile.vectors; vector++)
 
@@ -79,8 +79,8 @@ static void emit_weight_load(const Kernel *kernel, RegisterTile tile, int step, 
 }
 
 static void emit_word_load(const Kernel *kernel, int step, int pixel, int x) {
-    text_line(kernel->text, "LOAD_WORDS(x[%d], words + %ld);", x,
-              pixel * pixel_step(kernel) + step * 4L);
+    text_line(kernel->text, "LOAD_WORDS(x[%d], words + %s);", x,
+              cpu_word_offset(kernel, pixel, step * 4L).text);
 }
 
 /* The weights wait in registers while each pixel's word is broadcast. */
@@ -162,6 +162,18 @@ static void emit_run(const Kernel *kernel, RegisterTile tile, const Stream strea
         emit_steps(kernel, tile, steps % unroll);
 }
 
+static void emit_run_of_any_length(const Kernel *kernel, RegisterTile tile) {
+    Text *text = kernel->text;
+    text_line(text, "long steps = tile->steps;");
+    text_line(text, "ROLLED for (; steps >= %d; steps -= %d) {", kernel->plan.unroll,
+              kernel->plan.unroll);
+    emit_steps(kernel, tile, kernel->plan.unroll);
+    text_line(text, "}");
+    text_line(text, "ROLLED for (; steps > 0; steps--) {");
+    emit_steps(kernel, tile, 1);
+    text_line(text, "}");
+}
+
 /* Sums of halves are widened after each span of a run, and at its end. An odd run's last word holds
  * one input, and whatever follows it in memory, which might be infinite, is not multiplied. */
 static void emit_half_run(const Kernel *kernel, RegisterTile tile, const Stream streams[2]) {
@@ -212,10 +224,12 @@ void cpu_emit_dense_reduction(const Kernel *kernel, RegisterTile tile) {
     (halves ? cpu_emit_half_hold : emit_hold)(kernel, tile);
     text_line(text, "ROLLED for (long ky = 0; ky < %d; ky++) {", op->kh);
     text_line(text, "ROLLED for (long kx = 0; kx < %d; kx++) {", kernel->plan.joined ? 1 : op->kw);
-    text_line(text, "const char *words = input + ky * %ld + kx * %ld;",
-              op->dilation_h * kernel->source_row, op->dilation_w * kernel->source_pixel);
+    text_line(text, "const char *words = input + ky * %d * %s + kx * %ld;", op->dilation_h,
+              cpu_source_row(kernel).text, op->dilation_w * kernel->source_pixel);
     if (halves)
         emit_half_run(kernel, tile, streams);
+    else if (kernel->generic && op->varying & VARY_IN_C)
+        emit_run_of_any_length(kernel, tile);
     else
         emit_run(kernel, tile, streams, kernel->plan.run_steps);
     text_line(text, "}");

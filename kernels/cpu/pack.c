@@ -175,7 +175,8 @@ Blob *cpu_pack_constants(const Kernel *kernel, const OpConstants *constants, Err
         int within = channel % facts->channels;
         long offset = channel / facts->channels * group_records +
                       within / facts->lanes * kernel->record + within % facts->lanes * 4L;
-        pack_record(kernel, constants, channel, (char *)blob->data + sizeof(Scalars) + offset);
+        pack_record(kernel, constants, cpu_outputs_vary(kernel) ? 0 : channel,
+                    (char *)blob->data + sizeof(Scalars) + offset);
     }
     return blob;
 }

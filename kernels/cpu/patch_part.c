@@ -8,15 +8,32 @@
 
 #include "kernels/cpu/kernel.h"
 
+static void open_generic_patch_loop(Text *text) {
+    text_line(
+        text,
+        "unsigned across = tile->patch_columns, down = tile->patch_rows, index = tile->column;");
+    text_line(
+        text,
+        "long x = index %% across, y = index / across %% down, image = index / across / down;");
+    text_line(text, "ROLLED for (long patch = 0, count = tile->end_column - index; patch < count; "
+                    "patch++, x++) {");
+    text_line(text, "if (x == across && (x = 0, ++y == down))");
+    text_line(text, "    y = 0, image++;");
+}
+
 /* Opens a loop over the part's patches, which gives each its IMAGE, and its place Y and X there. */
-static void open_patch_loop(const Kernel *inner, const Patches *patches, const char *tile) {
+static void open_patch_loop(const Kernel *inner, const Patches *patches) {
     const CpuPlan *plan = &inner->plan;
     Text *text = inner->text;
-    text_line(text, "long end = min(%sblock + %d, %d);", tile, plan->tile_blocks, plan->blocks);
-    text_line(text, "long count = end * %d + min(end, %d) - %scolumn;", plan->pixels - 1,
-              plan->wide_blocks, tile);
+    if (inner->generic) {
+        open_generic_patch_loop(text);
+        return;
+    }
+    text_line(text, "long end = min(tile->block + %d, %d);", plan->tile_blocks, plan->blocks);
+    text_line(text, "long count = end * %d + min(end, %d) - tile->column;", plan->pixels - 1,
+              plan->wide_blocks);
     text_line(text, "ROLLED for (long patch = 0; patch < count; patch++) {");
-    text_line(text, "unsigned index = %scolumn + patch;", tile);
+    text_line(text, "unsigned index = tile->column + patch;");
     text_line(text, "long x = index %% %d, y = index / %d %% %d, image = index / %d;",
               patches->patch_columns, patches->patch_columns, patches->patch_rows,
               patches->patch_columns * patches->patch_rows);
@@ -24,24 +41,26 @@ static void open_patch_loop(const Kernel *inner, const Patches *patches, const c
 
 static void emit_patch_origin(const Kernel *gather, int rows, int columns) {
     const Op *op = gather->op;
-    text_line(gather->text, "const char *input = (char *)arguments[%d] + image * %ld;",
-              ARGUMENT_INPUT, (long)op->in_h * op->in_w * gather->pixel[OPERAND_INPUT]);
+    text_line(gather->text, "const char *input = (char *)arguments[%d] + image * %s * %s * %ld;",
+              ARGUMENT_INPUT, cpu_extent(gather, "in_h", op->in_h).text,
+              cpu_extent(gather, "in_w", op->in_w).text, gather->pixel[OPERAND_INPUT]);
     text_line(gather->text, "long top = y * %d - %d, left = x * %d - %d;", rows * op->stride_h,
               op->pad_t, columns * op->stride_w, op->pad_l);
 }
 
 static void emit_gather(const Kernel *gather, const char *to) {
-    text_line(gather->text, "%s_stage(input, %s, tile.scalars->input_zero, top, %d, left, %d);",
+    text_line(gather->text,
+              "%s_stage(tile, input, %s, tile->scalars->input_zero, top, %d, left, %d);",
               gather->name, to, gather->plan.input_rows, gather->plan.input_columns);
 }
 
 void cpu_emit_im2col(const Kernel *kernel) {
-    open_patch_loop(kernel, kernel->patches, "tile.");
+    open_patch_loop(kernel, kernel->patches);
     emit_patch_origin(kernel->gather, 1, 1);
     text_line(kernel->text, "char *staged = (char *)scratch + patch * %ld;", kernel->source_pixel);
     emit_gather(kernel->gather, "staged");
     text_line(kernel->text, "}");
-    text_line(kernel->text, "tile.input = scratch;");
+    text_line(kernel->text, "tile->input = scratch;");
 }
 
 /* A patch of fp32 that meets no padding is transformed where it lies. */
@@ -51,14 +70,16 @@ static void emit_transforms(const WinogradKernel *kernel) {
     const Op *op = gather->op;
     long pixel = gather->pixel[OPERAND_INPUT];
     Text *text = gather->text;
-    open_patch_loop(&kernel->inner, kernel->patches, "tile.");
+    open_patch_loop(&kernel->inner, kernel->patches);
     emit_patch_origin(gather, down->outputs, across->outputs);
     text_line(text, "char *to = (char *)scratch + patch * %ld;", kernel->inner.source_pixel);
     if (op->dtype == DTYPE_FP32) {
-        text_line(text, "if (top >= 0 && top <= %d && left >= 0 && left <= %d) {",
-                  op->in_h - down->window, op->in_w - across->window);
-        text_line(text, "%s_transform(input + (top * %d + left) * %ld, %ld, %ld, to);",
-                  gather->name, op->in_w, pixel, op->in_w * pixel, pixel);
+        Code width = cpu_extent(gather, "in_w", op->in_w);
+        text_line(text, "if (top >= 0 && top <= %s - %d && left >= 0 && left <= %s - %d) {",
+                  cpu_extent(gather, "in_h", op->in_h).text, down->window, width.text,
+                  across->window);
+        text_line(text, "%s_transform(input + (top * %s + left) * %ld, %s * %ldL, %ld, to);",
+                  gather->name, width.text, pixel, width.text, pixel, pixel);
         text_line(text, "continue;");
         text_line(text, "}");
     }
@@ -67,11 +88,12 @@ static void emit_transforms(const WinogradKernel *kernel) {
     text_line(text, "%s_transform(staged, %ld, %ld, to);", gather->name, gather->source_row,
               gather->source_pixel);
     text_line(text, "}");
-    text_line(text, "tile.input = scratch, tile.partial = (char *)scratch + %ld;",
+    text_line(text, "tile->input = scratch, tile->partial = (char *)scratch + %ld;",
               kernel->product_offset);
 }
 
-static void emit_products(const WinogradKernel *kernel, const char *name, RegisterTile tile) {
+static void emit_products(const void *context, const char *name, RegisterTile tile) {
+    const WinogradKernel *kernel = context;
     const Kernel *inner = &kernel->inner;
     const CpuPlan *plan = &inner->plan;
     Text *text = inner->text;
@@ -79,8 +101,8 @@ static void emit_products(const WinogradKernel *kernel, const char *name, Regist
               "static __attribute__((noinline)) void %s(Tile *tile, long panel, long point, long "
               "block) {",
               name);
-    text_line(text, "long row = 0, patch = block * %d + %d - tile->column;", tile.pixels,
-              tile.pixels == plan->pixels ? 0 : plan->wide_blocks);
+    text_line(text, "long row = 0, patch = %s - tile->column;",
+              cpu_column(inner, tile.pixels).text);
     text_line(text, "const char *input = tile->input + point * %ld + patch * %ld;",
               kernel->transformed_point, inner->source_pixel);
     text_line(text, "const char *weights = tile->weights + panel * %ld + %s_filters[point] * %ld;",
@@ -104,8 +126,10 @@ static void emit_finish(const WinogradKernel *kernel, const char *name, Register
     const Patches *patches = kernel->patches;
     const CpuFacts *facts = kernel->outer.facts;
     Text *text = kernel->outer.text;
-    int whole = patches->across.outputs, last = (facts->width - 1) % whole + 1;
-    char names[2][96];
+    int whole = patches->across.outputs;
+    int last = kernel->outer.generic && whole > 1 ? 0 : (facts->width - 1) % whole + 1;
+    Code rows = cpu_extent(&kernel->outer, "rows", facts->rows);
+    char names[2][160];
     for (int edge = 0; edge < 2; edge++) {
         tile.pixels = edge ? last : whole;
         snprintf(names[edge], sizeof names[edge], "%s_%d", name, tile.pixels);
@@ -113,15 +137,33 @@ static void emit_finish(const WinogradKernel *kernel, const char *name, Register
             cpu_emit_output_transform(kernel, names[edge], tile);
     }
     text_line(text, "static void %s(Tile *tile, long panel) {", name);
-    open_patch_loop(&kernel->inner, patches, "tile->");
-    text_line(text,
-              "(x < %d ? %s : %s)(tile, tile->partial + patch * %ld, image * %d + y * %d, min(%d, "
-              "%d - y * %d), x * %d, panel);",
-              patches->patch_columns - 1, names[0], names[1],
-              kernel->inner.plan.vectors * kernel->inner.vector, facts->rows, patches->down.outputs,
-              patches->down.outputs, facts->rows, patches->down.outputs, whole);
+    open_patch_loop(&kernel->inner, patches);
+    text_line(
+        text,
+        "(x < %s / %d ? %s : %s)(tile, tile->partial + patch * %ld, image * %s + y * %d, min(%d, "
+        "%s - y * %d), x * %d, panel);",
+        cpu_extent(&kernel->outer, "width", facts->width).text, whole, names[0], names[1],
+        kernel->inner.plan.vectors * kernel->inner.vector, rows.text, patches->down.outputs,
+        patches->down.outputs, rows.text, patches->down.outputs, whole);
     text_line(text, "}");
     text_line(text, "}\n");
+}
+
+/* Emits the function that finishes the PANELS, and adds its calls to the isl schedule. */
+static void add_finish(const WinogradKernel *kernel, RegisterTile tile, const char *panels,
+                       Text *schedule) {
+    Code name = cpu_code("%s_finish%d", kernel->inner.name, tile.channels);
+    emit_finish(kernel, name.text, tile);
+    text_printf(schedule, "%s[panel] -> [panel, 1, 0, 0] : %s; ", name.text, panels);
+}
+
+static void add_generic_products(const WinogradKernel *kernel, Text *schedule) {
+    MicroFamily family = {emit_products, kernel, "long panel, long point, long block",
+                          "panel, point, block"};
+    text_printf(schedule,
+                "%s[panel, point, block] -> [panel, 0, point, block] : first_panel <= panel < "
+                "end_panel and 0 <= point < %d and first_block <= block < end_block; ",
+                cpu_emit_any_block(&kernel->inner, &family).text, kernel->patches->points);
 }
 
 /* Emits the functions for panels FIRST to END, and adds their calls to the isl schedule. */
@@ -131,6 +173,13 @@ static void add_statements(const WinogradKernel *kernel, RegisterTile tile, int 
     char name[64], panels[128];
     if (first == end)
         return;
+    if (kernel->inner.generic) {
+        add_finish(
+            kernel, tile,
+            cpu_code("%d <= panel < %d and first_panel <= panel < end_panel", first, end).text,
+            schedule);
+        return;
+    }
     snprintf(panels, sizeof panels, "%d <= panel < %d and 0 <= panel - %d * channel_tile < %d",
              first, end, plan->tile_panels, plan->tile_panels);
     int bounds[] = {0, plan->wide_blocks, plan->blocks};
@@ -144,9 +193,7 @@ static void add_statements(const WinogradKernel *kernel, RegisterTile tile, int 
             name, panels, kernel->patches->points, bounds[narrow], bounds[narrow + 1],
             plan->tile_blocks, plan->tile_blocks);
     }
-    snprintf(name, sizeof name, "%s_finish%d", kernel->inner.name, tile.channels);
-    emit_finish(kernel, name, tile);
-    text_printf(schedule, "%s[panel] -> [panel, 1, 0, 0] : %s; ", name, panels);
+    add_finish(kernel, tile, panels, schedule);
 }
 
 static void emit_filter_numbers(const WinogradKernel *kernel) {
@@ -167,6 +214,8 @@ bool cpu_emit_winograd_part(const WinogradKernel *kernel, Error *error) {
     Text schedule = {0};
     cpu_emit_input_transform(kernel);
     emit_filter_numbers(kernel);
+    if (inner->generic)
+        add_generic_products(kernel, &schedule);
     add_statements(kernel, (RegisterTile){plan->pixels, plan->vectors, width}, 0, channels / width,
                    &schedule);
     add_statements(kernel, (RegisterTile){plan->pixels, plan->last_vectors, channels % width},

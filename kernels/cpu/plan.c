@@ -114,7 +114,8 @@ static void plan_reduction(const Space *space, int chunk_channels, int pitch, Cp
 }
 
 static void plan_scratch(const CpuFacts *facts, CpuPlan *plan) {
-    int tile_width = (int)min_int(plan->tile_blocks * plan->pixels, facts->width);
+    int tile_width =
+        (int)min_int(plan->tile_blocks * plan->pixels, facts->any_width ? INT32_MAX : facts->width);
     int tile_channels = plan->tile_panels * plan->vectors * facts->lanes;
     plan->input_rows = (plan->tile_rows - 1) * facts->row_step + facts->row_window;
     plan->input_columns = (tile_width - 1) * facts->column_step + facts->column_window;

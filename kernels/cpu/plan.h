@@ -66,6 +66,7 @@ typedef struct {
 
     /* An unpadded 1x1 operator of stride 1 is flat: all its pixels are one row. */
     bool flat;
+    bool any_width;                /* WIDTH is only nominal */
     int images, rows, width;       /* of output */
     int groups;                    /* 1 for depthwise */
     int in_channels, channels;     /* of one group, in and out; all outputs, for depthwise */
@@ -101,6 +102,10 @@ typedef struct {
 
 static inline const CpuFacts *cpu_facts(const Space *space) {
     return space->facts;
+}
+
+static inline bool cpu_channels_vary(const Op *op) {
+    return op->varying & (VARY_IN_C | VARY_OUT_C);
 }
 
 /* The registers that hold one pixel's sums. */

@@ -20,6 +20,9 @@ static const char portable[] = {
 static const char functions[] = {
 #include "kernels/cpu/prelude/functions.h.inc"
 };
+static const char walk[] = {
+#include "kernels/cpu/prelude/walk.h.inc"
+};
 static const char checked[] = {
 #include "kernels/cpu/prelude/checked.h.inc"
 };
@@ -49,6 +52,11 @@ void cpu_start_source(Build *build, Isa isa) {
                 build->checked ? checked : "", scalars, types, primitives[isa].text, functions);
     if (build->checked)
         text_printf(&build->source, "\n%s\n%s", sum_shape, sum_check);
+}
+
+void cpu_add_walk(Build *build) {
+    if (!strstr(text_string(&build->source), "#define WALK "))
+        text_printf(&build->source, "\n%s", walk);
 }
 
 bool cpu_add_constant(Build *build, const char *name, Blob *content, BufferRef *reference) {

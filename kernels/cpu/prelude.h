@@ -6,6 +6,9 @@
 /* Starts BUILD's source with the primitives of ISA, unless it has been started. */
 void cpu_start_source(Build *build, Isa isa);
 
+/* Adds what generic kernels share to a source that has been started, unless it is there. */
+void cpu_add_walk(Build *build);
+
 /* Adds a constant buffer. Takes CONTENT, which is NULL after a failure. */
 bool cpu_add_constant(Build *build, const char *name, Blob *content, BufferRef *reference);
 

@@ -126,10 +126,11 @@ static void add_knobs(Space *space, const Bands *bands) {
               facts->rows > 1 ? 3 * MIN_TILE_WIDTH : MIN_TILE_WIDTH);
     add_tiles(space_add_knob(space, "tile_channels", NULL), cut[facts->depthwise ? DIM_G : DIM_K],
               facts->channels, 2 * facts->lanes, 2 * facts->lanes);
-    add_chunks(space, bands->tileable[DIM_C]);
+    bool fixed_channels = !cpu_channels_vary(&space->op);
+    add_chunks(space, bands->tileable[DIM_C] && fixed_channels);
     add_range(space, "order", orders, 0, ORDER_KEEP_INPUT);
     add_range(space, "split", splits, 0, SPLIT_CHANNELS);
-    add_range(space, "prefetch", NULL, 0, facts->depthwise ? 0 : 1);
+    add_range(space, "prefetch", NULL, 0, !facts->depthwise && fixed_channels);
 }
 
 bool cpu_open_space(Space *space, Error *error) {

@@ -146,11 +146,30 @@ static void emit_sums(const WinogradKernel *kernel, const char *type, RegisterTi
     text_line(text, "}");
 }
 
+/* As many pixels of a row of sums as the output has left, one at a time. */
+static void emit_overhang(const Kernel *outer, const char *type, RegisterTile tile) {
+    Text *text = outer->text;
+    text_line(text, "%s sums[%d][%d];", type, tile.pixels, tile.vectors);
+    for (int pixel = 0; pixel < tile.pixels; pixel++)
+        for (int vector = 0; vector < tile.vectors; vector++)
+            text_line(text, "sums[%d][%d] = sum%d_%d;", pixel, vector, pixel, vector);
+    text_line(text,
+              "ROLLED for (long first = column, column = first; column < tile->width; column++) {");
+    for (int vector = 0; vector < tile.vectors; vector++)
+        text_line(text, "sum0_%d = sums[column - first][%d];", vector, vector);
+    tile.pixels = 1;
+    cpu_emit_epilogue(outer, tile);
+    text_line(text, "}");
+}
+
 void cpu_emit_output_transform(const WinogradKernel *kernel, const char *name, RegisterTile tile) {
     const Kernel *outer = &kernel->outer;
     const Winograd *down = &kernel->patches->down, *across = &kernel->patches->across;
     const char *type = kernel->inner.facts->form == WORD_FLOAT ? "vf" : "vi";
     Text *text = outer->text;
+    bool overhangs = tile.pixels == 0;
+    if (overhangs)
+        tile.pixels = across->outputs - 1;
     text_line(text,
               "static __attribute__((noinline)) void %s(Tile *tile, const char *products, long "
               "row, long rows, long column, long panel) {",
@@ -174,7 +193,10 @@ void cpu_emit_output_transform(const WinogradKernel *kernel, const char *name, R
         text_line(text, "%s sum%d_%d;", type, i / tile.vectors, i % tile.vectors);
     for (int vector = 0; vector < tile.vectors; vector++)
         emit_sums(kernel, type, tile, vector);
-    cpu_emit_epilogue(outer, tile);
+    if (overhangs)
+        emit_overhang(outer, type, tile);
+    else
+        cpu_emit_epilogue(outer, tile);
     text_line(text, "}");
     text_line(text, "}\n");
 }

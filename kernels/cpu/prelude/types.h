@@ -43,6 +43,15 @@ typedef struct {
     const Scalars *scalars;
     char *output, *partial;
     long row, block, column, panel;
+
+    /* The rest is for generic kernels. A flat one sees its input and output as one row. */
+    long in_h, in_w, rows, width, patch_rows, patch_columns, end_column;
+    long covered; /* pixels of a row's last block that are done */
+
+    /* Only where channels vary. VECTOR counts within the last panel, and has LANES channels. */
+    long depth, channels, steps, vector, lanes;
+    long input_pixel, b_pixel, residual_pixel, output_pixel, source_pixel; /* bytes */
+    long panel_bytes, group_weights;
 } Tile;
 
 INLINE long min(long a, long b) {
@@ -55,6 +64,20 @@ INLINE long max(long a, long b) {
 
 INLINE long floord(long n, long d) {
     return (n < 0 ? n - d + 1 : n) / d;
+}
+
+/* Copies at most WHOLE bytes, which is a constant power of two up to a vector. */
+#define COPY_PIECE(size)                                                                           \
+    if ((size) <= whole && bytes & (size))                                                         \
+    __builtin_memcpy(to, from, size), to += (size), from += (size)
+INLINE void copy_some(char *to, const char *from, long bytes, long whole) {
+    COPY_PIECE(64);
+    COPY_PIECE(32);
+    COPY_PIECE(16);
+    COPY_PIECE(8);
+    COPY_PIECE(4);
+    COPY_PIECE(2);
+    COPY_PIECE(1);
 }
 
 INLINE vf splat(float x) {
