@@ -55,6 +55,8 @@ static SumChannel channel_of(const Op *op, const OpConstants *constants, int k) 
 }
 
 static bool can_overflow(const Op *op, const OpConstants *constants) {
+    if (op->varying & VARY_IN_C)
+        return true;
     const int8_t *weights = constants->weights;
     int64_t reduction = op_reduction(op);
     for (int k = 0; k < op->out_c; k++) {
@@ -68,39 +70,49 @@ static bool can_overflow(const Op *op, const OpConstants *constants) {
     return false;
 }
 
-static Blob *describe_sums(const Op *op, const OpConstants *constants, TensorPitches input,
-                           Error *error) {
-    Blob *blob = blob_new(sizeof(SumShape) + (size_t)op->out_c * sizeof(SumChannel), error);
-    if (!blob)
-        return NULL;
-    SumShape *shape = blob->data;
-    *shape = (SumShape){.batch = op->batch,
-                        .in_h = op->in_h,
-                        .in_w = op->in_w,
-                        .out_h = op_out_h(op),
-                        .out_w = op_out_w(op),
-                        .out_c = op->out_c,
-                        .kh = op->kh,
-                        .kw = op->kw,
-                        .depth = op->in_c / op->groups,
-                        .group_outputs = op->out_c / op->groups,
-                        .stride_h = op->stride_h,
-                        .stride_w = op->stride_w,
-                        .dilation_h = op->dilation_h,
-                        .dilation_w = op->dilation_w,
-                        .pad_t = op->pad_t,
-                        .pad_l = op->pad_l,
-                        .input_zero = constants->input.zero_point,
-                        .image_pixels = input.image_pixels,
-                        .image_pitch = input.image,
-                        .pixel_pitch = input.pixel,
-                        .surface_pitch = input.surface,
-                        .weight_image_pitch = op->const_b ? 0 : op_reduction(op) * op->out_c,
-                        .weight_channel_pitch = op->const_b ? op_reduction(op) : 1,
-                        .weight_pitch = op->const_b ? 1 : op->out_c};
-    for (int k = 0; k < op->out_c; k++)
-        ((SumChannel *)(shape + 1))[k] = channel_of(op, constants, k);
+static int distinct_channels(const Op *op) {
+    return op->varying & VARY_OUT_C ? 1 : op->out_c;
+}
+
+static Blob *describe_channels(const Op *op, const OpConstants *constants, Error *error) {
+    Blob *blob = blob_new((size_t)distinct_channels(op) * sizeof(SumChannel), error);
+    for (int k = 0; blob && k < distinct_channels(op); k++)
+        ((SumChannel *)blob->data)[k] = channel_of(op, constants, k);
     return blob;
+}
+
+static SumShape describe_sums(const Op *op, const OpConstants *constants, TensorPitches input,
+                              TensorPitches output) {
+    return (SumShape){.batch = op->batch,
+                      .in_h = op->in_h,
+                      .in_w = op->in_w,
+
+                      .out_c = op->out_c,
+                      .kh = op->kh,
+                      .kw = op->kw,
+                      .depth = op->in_c / op->groups,
+                      .group_outputs = op->out_c / op->groups,
+                      .stride_h = op->stride_h,
+                      .stride_w = op->stride_w,
+                      .dilation_h = op->dilation_h,
+                      .dilation_w = op->dilation_w,
+                      .pad_t = op->pad_t,
+                      .pad_l = op->pad_l,
+                      .pad_b = op->pad_b,
+                      .pad_r = op->pad_r,
+                      .input_zero = constants->input.zero_point,
+                      .image_pixels = input.image_pixels,
+                      .image_pitch = input.image,
+                      .pixel_pitch = input.pixel,
+                      .surface_pitch = input.surface,
+                      .weight_image_pitch = op->const_b ? 0 : op_reduction(op) * op->out_c,
+                      .weight_channel_pitch = op->const_b ? op_reduction(op) : 1,
+                      .weight_pitch = op->const_b ? 1 : op->out_c,
+                      .channel_step = !(op->varying & VARY_OUT_C),
+                      .output_image_pixels = output.image_pixels,
+                      .output_image_pitch = output.image,
+                      .output_pixel_pitch = output.pixel,
+                      .output_surface_pitch = output.surface};
 }
 
 bool checked_add_sums(const Space *space, const OpConstants *constants, const Bindings *bindings,
@@ -116,7 +128,7 @@ bool checked_add_sums(const Space *space, const OpConstants *constants, const Bi
                              bindings->tensors[OPERAND_INPUT],
                              bindings->tensors[OPERAND_B],
                              bindings->tensors[OPERAND_OUTPUT]};
-    if (!cpu_add_constant(build, "sum_shape", describe_sums(op, constants, input, error),
+    if (!cpu_add_constant(build, "sum_channels", describe_channels(op, constants, error),
                           &arguments[0]) ||
         (op->const_b &&
          !cpu_add_constant(build, "plain_weights",
@@ -125,13 +137,14 @@ bool checked_add_sums(const Space *space, const OpConstants *constants, const Bi
         return false;
     cpu_start_source(build, space->hardware->cpu.isa);
     Program *program = &build->program;
-    int step = program_add_call(
-        program, "checked_sums",
-        &(CpuCall){.symbol = "checked_sums",
-                   .arguments = arguments,
-                   .argument_count = COUNT_OF(arguments),
-                   .sizes = {output.image_pixels, output.image, output.pixel, output.surface},
-                   .parts = op->out_c});
+    CpuCall call = {.symbol = "checked_sums",
+                    .arguments = arguments,
+                    .argument_count = COUNT_OF(arguments),
+                    .parts = distinct_channels(op)};
+    SumShape shape = describe_sums(op, constants, input, output);
+    _Static_assert(sizeof shape <= sizeof call.sizes, "a step's sizes hold the shape");
+    memcpy(call.sizes, &shape, sizeof shape);
+    int step = program_add_call(program, call.symbol, &call);
     BufferRef read = arguments[1];
     if (space->hardware->target == TARGET_RKNPU)
         program_add_read(program, step,

@@ -98,6 +98,14 @@ static void draw_channels(const Op *op, Random *random, Sample *sample) {
     constants->weight_zero_points = op->asymmetric_weights ? zero_points : NULL;
 }
 
+/* A generic kernel has one set of constants for however many channels there are. */
+static void make_channels_alike(const Op *op, Sample *sample) {
+    uint32_t *bias = sample->bias->data, *scales = sample->scales->data;
+    int8_t *zero_points = sample->zero_points->data;
+    for (int k = 1; k < op->out_c; k++)
+        bias[k] = bias[0], scales[k] = scales[0], zero_points[k] = zero_points[0];
+}
+
 bool sample_draw(const Op *op, uint64_t seed, Sample *sample, Error *error) {
     Random random = {seed};
     *sample = (Sample){0};
@@ -114,6 +122,8 @@ bool sample_draw(const Op *op, uint64_t seed, Sample *sample, Error *error) {
         draw_quantisations(op, &random, &sample->constants);
         draw_channels(op, &random, sample);
     }
+    if (op->varying & VARY_OUT_C)
+        make_channels_alike(op, sample);
     return true;
 }
 

@@ -22,6 +22,8 @@ static unsigned width_bits(const Op *op, const CpuFacts *facts) {
 
 static Op nominal_op(const Op *op, const CpuFacts *facts) {
     Op nominal = *op;
+    nominal.shape_count = 0;
+    nominal.least = nominal.most = (OpShape){0};
     if (op->varying & VARY_BATCH)
         nominal.batch = 2;
     if (op->varying & VARY_IN_H)

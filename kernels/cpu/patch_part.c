@@ -8,15 +8,12 @@
 
 #include "kernels/cpu/kernel.h"
 
+/* Counts its way through the patches, as divisions by sizes that vary would be slow. */
 static void open_generic_patch_loop(Text *text) {
-    text_line(
-        text,
-        "unsigned across = tile->patch_columns, down = tile->patch_rows, index = tile->column;");
-    text_line(
-        text,
-        "long x = index %% across, y = index / across %% down, image = index / across / down;");
-    text_line(text, "ROLLED for (long patch = 0, count = tile->end_column - index; patch < count; "
-                    "patch++, x++) {");
+    text_line(text, "unsigned across = tile->patch_columns, down = tile->patch_rows;");
+    text_line(text, "unsigned index = tile->column, count = tile->end_column - index;");
+    text_line(text, "ROLLED for (long patch = 0, x = index %% across, y = index / across %% down, "
+                    "image = index / across / down; patch < count; patch++, x++) {");
     text_line(text, "if (x == across && (x = 0, ++y == down))");
     text_line(text, "    y = 0, image++;");
 }

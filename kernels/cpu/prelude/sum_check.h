@@ -1,10 +1,18 @@
+UNCHECKED long output_rows(const SumShape *s) {
+    return (s->in_h + s->pad_t + s->pad_b - (s->kh - 1) * s->dilation_h - 1) / s->stride_h + 1;
+}
+
+UNCHECKED long output_columns(const SumShape *s) {
+    return (s->in_w + s->pad_l + s->pad_r - (s->kw - 1) * s->dilation_w - 1) / s->stride_w + 1;
+}
+
 /* The true sum of one output, in 64 bits. */
-UNCHECKED long true_sum(const SumShape *s, const signed char *input, const signed char *weights,
-                        long pixel, long k) {
-    const SumChannel *channel = (const SumChannel *)(s + 1) + k;
-    long image = pixel / s->out_w / s->out_h, sum = channel->bias;
-    long top = pixel / s->out_w % s->out_h * s->stride_h - s->pad_t;
-    long left = pixel % s->out_w * s->stride_w - s->pad_l, first = k / s->group_outputs * s->depth;
+UNCHECKED long true_sum(const SumShape *s, const SumChannel *channel, const signed char *input,
+                        const signed char *weights, long pixel, long k) {
+    long out_h = output_rows(s), out_w = output_columns(s);
+    long image = pixel / out_w / out_h, sum = channel->bias;
+    long top = pixel / out_w % out_h * s->stride_h - s->pad_t;
+    long left = pixel % out_w * s->stride_w - s->pad_l, first = k / s->group_outputs * s->depth;
     weights += image * s->weight_image_pitch + k * s->weight_channel_pitch;
     for (long tap = 0; tap < s->kh * s->kw; tap++) {
         long y = top + tap / s->kw * s->dilation_h, x = left + tap % s->kw * s->dilation_w;
@@ -19,15 +27,22 @@ UNCHECKED long true_sum(const SumShape *s, const signed char *input, const signe
     return sum;
 }
 
-/* Each part is one output channel. The arguments are the shape, input, weights and output. */
+/* Parts share the output channels. The arguments are their SumChannels, the input, the weights and
+ * the output. */
 EXPORT void checked_sums(void *const *arguments, const long *sizes, void *scratch, int part,
                          int parts) {
-    const SumShape *s = arguments[0];
-    for (long pixel = 0; pixel < s->batch * s->out_h * s->out_w; pixel++) {
-        long sum = true_sum(s, arguments[1], arguments[2], pixel, part);
-        long at = pixel / sizes[0] * sizes[1] + pixel % sizes[0] * sizes[2] + part / 16 * sizes[3];
-        if (sum != (int)sum)
-            checked_refuse("int32 overflow: sum", (char *)arguments[3] + at + part % 16, sum,
-                           -0x1p31, 0x1p31 - 1);
-    }
+    const SumShape *s = (const SumShape *)sizes;
+    const SumChannel *channels = arguments[0];
+    long pixels = s->batch * output_rows(s) * output_columns(s);
+    for (long k = part; k < s->out_c; k += parts)
+        for (long pixel = 0; pixel < pixels; pixel++) {
+            long sum =
+                true_sum(s, channels + k * s->channel_step, arguments[1], arguments[2], pixel, k);
+            long at = pixel / s->output_image_pixels * s->output_image_pitch +
+                      pixel % s->output_image_pixels * s->output_pixel_pitch +
+                      k / 16 * s->output_surface_pitch;
+            if (sum != (int)sum)
+                checked_refuse("int32 overflow: sum", (char *)arguments[3] + at + k % 16, sum,
+                               -0x1p31, 0x1p31 - 1);
+        }
 }
