@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "results/json.h"
+#include "results/table_ranges.h"
 
 /* Something to be paired with its like in the other table. */
 typedef struct Item {
@@ -107,6 +108,7 @@ static cJSON *entry_fields(const TableEntry *entry) {
     cJSON_AddStringToObject(json, "key", entry->key);
     cJSON_AddItemToObject(json, "names", json_from_names(entry->names, entry->name_count));
     cJSON_AddNumberToObject(json, "count", entry->count);
+    op_ranges_to_json(&entry->op, json);
     return json;
 }
 
@@ -201,7 +203,7 @@ static void diff_entries(const Table *before, const Table *after, double thresho
 }
 
 /* What was decided for STEP. Not its id, which moves when a layer is added before it. */
-static const char *describe_step(const cJSON *step, Arena *arena) {
+static const char *describe_step(const cJSON *step, const char *shape, Arena *arena) {
     Text text = {0};
     const cJSON *nodes = cJSON_GetObjectItem(step, "nodes"), *node;
     cJSON_ArrayForEach(node, nodes) {
@@ -209,18 +211,50 @@ static const char *describe_step(const cJSON *step, Arena *arena) {
                     cJSON_IsString(node) ? node->valuestring : "");
     }
     text_printf(&text, " (%s, on %s)", json_text(step, "rule"), json_text(step, "target"));
-    const char *description = arena_strdup(arena, text_string(&text));
+    const char *description =
+        arena_printf(arena, "%s%s%s", shape, *shape ? ": " : "", text_string(&text));
     text_free(&text);
     return description;
 }
 
 /* Takes the steps out of PLAN, which may be NULL. */
-static Items take_steps(cJSON *plan, Arena *arena) {
-    Items list = {0};
+static void take_steps(cJSON *plan, const char *shape, Arena *arena, Items *list) {
     cJSON *steps = cJSON_DetachItemFromObject(plan, "steps");
     const cJSON *step;
-    cJSON_ArrayForEach(step, steps) add_item(&list, describe_step(step, arena), NULL);
+    cJSON_ArrayForEach(step, steps) add_item(list, describe_step(step, shape, arena), NULL);
     cJSON_Delete(steps);
+}
+
+/* Such as "sequence=128". */
+static const char *shape_name(const cJSON *shape, Arena *arena) {
+    const cJSON *sizes = cJSON_GetObjectItem(shape, "sizes");
+    return json_describe_config(json_take_text(cJSON_Duplicate(sizes, true), arena), arena);
+}
+
+static bool has_hot_shape(const cJSON *plan, const cJSON *shape) {
+    const cJSON *other;
+    cJSON_ArrayForEach(other, cJSON_GetObjectItem(cJSON_GetObjectItem(plan, "shapes"), "hot")) {
+        if (cJSON_Compare(cJSON_GetObjectItem(other, "sizes"), cJSON_GetObjectItem(shape, "sizes"),
+                          true))
+            return true;
+    }
+    return false;
+}
+
+/* Takes all steps out of PLAN and out of its shapes' plans, which it deletes. Lists none for a hot
+ * shape that the plan OTHER lacks, as the list of hot shapes says it all. */
+static Items take_all_steps(cJSON *plan, const cJSON *other, Arena *arena) {
+    Items list = {0};
+    cJSON *shapes = cJSON_GetObjectItem(plan, "shapes"), *shape;
+    take_steps(plan, "", arena, &list);
+    shape = cJSON_GetObjectItem(shapes, "generic");
+    take_steps(cJSON_GetObjectItem(shape, "plan"), "generic", arena, &list);
+    cJSON_DeleteItemFromObject(shape, "plan");
+    cJSON_ArrayForEach(shape, cJSON_GetObjectItem(shapes, "hot")) {
+        if (has_hot_shape(other, shape))
+            take_steps(cJSON_GetObjectItem(shape, "plan"), shape_name(shape, arena), arena, &list);
+        cJSON_DeleteItemFromObject(shape, "plan");
+    }
     return list;
 }
 
@@ -234,7 +268,8 @@ static StepList single_steps(Items list, Arena *arena) {
 
 static void diff_plans(const Table *before, const Table *after, TableDiff *diff) {
     cJSON *earlier = cJSON_Parse(before->plan), *later = cJSON_Parse(after->plan);
-    Items removed = take_steps(earlier, &diff->arena), added = take_steps(later, &diff->arena);
+    Items removed = take_all_steps(earlier, later, &diff->arena);
+    Items added = take_all_steps(later, earlier, &diff->arena);
     pair_items(removed, added);
     diff->removed_steps = single_steps(removed, &diff->arena);
     diff->added_steps = single_steps(added, &diff->arena);

@@ -30,7 +30,7 @@ typedef struct {
     /* The change of time, times the later count, or the whole time of an entry that only one table
      * has. NAN if incomparable. */
     double weighted_us;
-    FieldChanges knobs, fields; /* the latter: its key, names and count */
+    FieldChanges knobs, fields; /* the latter: its key, names, count and ranges */
 } EntryChange;
 
 /* Times multiplied by counts, for the entries of one source. */

@@ -13,6 +13,7 @@
 #include "results/op_columns.h"
 #include "results/table.h"
 #include "results/table_checksum.h"
+#include "results/table_ranges.h"
 #include "results/utf8.h"
 
 /* More than TABLE_MAX_BYTES can hold of valid ones. */
@@ -62,22 +63,40 @@ static void append_object(cJSON *object, int indent, Text *text) {
     cJSON_Delete(object);
 }
 
-/* With a step on each line. */
-static void append_plan(const char *plan, Text *text) {
-    cJSON *json = cJSON_Parse(plan), *steps = cJSON_DetachItemFromObject(json, "steps");
-    char *settings = cJSON_PrintUnformatted(json);
-    text_printf(text, ",\n  \"plan\": %.*s%s\"steps\":[", (int)strlen(settings) - 1, settings,
-                json->child ? "," : "");
-    const cJSON *step;
-    cJSON_ArrayForEach(step, steps) {
-        char *line = cJSON_PrintUnformatted(step);
-        text_printf(text, "\n    %s%s", line, step->next ? "," : "");
-        free(line);
+static bool is_steps(const cJSON *json) {
+    return json->string && strcmp(json->string, "steps") == 0 && cJSON_IsArray(json);
+}
+
+static bool holds_steps(const cJSON *json) {
+    for (const cJSON *item = json->child; item; item = item->next)
+        if (holds_steps(item))
+            return true;
+    return is_steps(json);
+}
+
+static void append_on_one_line(const cJSON *json, Text *text) {
+    char *line = cJSON_PrintUnformatted(json);
+    text_printf(text, "%s", line);
+    free(line);
+}
+
+/* A plan or a part of one, with a step or a setting on each line. Each hot shape has its plan. */
+static void append_plan(const cJSON *json, int indent, Text *text) {
+    if (!json->child || !holds_steps(json)) {
+        append_on_one_line(json, text);
+        return;
     }
-    text_printf(text, "\n  ]}");
-    free(settings);
-    cJSON_Delete(steps);
-    cJSON_Delete(json);
+    text_printf(text, "%c\n", cJSON_IsArray(json) ? '[' : '{');
+    for (const cJSON *item = json->child; item; item = item->next) {
+        text_printf(text, "%*s", indent + 2, "");
+        if (item->string) {
+            append_on_one_line(&(cJSON){.type = cJSON_String, .valuestring = item->string}, text);
+            text_printf(text, ": ");
+        }
+        append_plan(item, indent + 2, text);
+        text_printf(text, "%s\n", item->next ? "," : "");
+    }
+    text_printf(text, "%*s%c", indent, "", cJSON_IsArray(json) ? ']' : '}');
 }
 
 /* All that follows the checksum's line. */
@@ -92,8 +111,12 @@ static void append_contents(const Table *table, Text *text) {
         append_object(entry_to_json(&table->entries[i]), 4, text);
     }
     text_printf(text, "\n  ]");
-    if (table->plan)
-        append_plan(table->plan, text);
+    cJSON *plan = cJSON_Parse(table->plan);
+    if (plan) {
+        text_printf(text, ",\n  \"plan\": ");
+        append_plan(plan, 2, text);
+    }
+    cJSON_Delete(plan);
     text_printf(text, "\n}\n");
 }
 
@@ -126,6 +149,10 @@ static void put_entry(CsvWriter *writer, const TableEntry *entry) {
     for (int i = 0; i < COUNT_OF(times); i++)
         csv_put_number(writer, entry_time(entry, i));
     csv_put_text(writer, entry->source == SOURCE_EMULATED ? emulated_note : "");
+    Text ranges = {0};
+    op_describe_ranges(&entry->op, &ranges);
+    csv_put_text(writer, text_string(&ranges));
+    text_free(&ranges);
     csv_end_row(writer);
     arena_free(&arena);
 }
@@ -140,6 +167,7 @@ void table_format_csv(const Table *table, Text *text) {
     for (int i = 0; i < COUNT_OF(times); i++)
         csv_put_text(&writer, times[i].name);
     csv_put_text(&writer, "note");
+    csv_put_text(&writer, "ranges");
     csv_end_row(&writer);
     for (int i = 0; i < table->entry_count; i++)
         put_entry(&writer, &table->entries[i]);

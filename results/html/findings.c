@@ -70,6 +70,8 @@ static bool load_layer(Store *store, Arena *arena, Layer *layer, Error *error) {
     if (!store_trials(store, layer->task->id, arena, &trials, &count, error))
         return false;
     layer->name = layer->task->name_count ? layer->task->names[0] : layer->task->key;
+    if (layer->task->op.varying) /* the same nodes have specialised kernels too */
+        layer->name = arena_printf(arena, "%s (generic)", layer->name);
     layer->samples = arena_alloc(arena, count * sizeof *layer->samples);
     layer->best_us = NAN;
     for (int i = 0; i < count; i++)

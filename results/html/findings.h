@@ -55,5 +55,5 @@ const char *layer_sentence(Page *page, const Layer *layer);
 
 typedef void Section(Page *page, const Findings *findings);
 Section section_summary, section_overview, section_layers, section_ranking, section_counters,
-    section_knobs, section_search, section_plan, section_timelines;
+    section_knobs, section_search, section_plan, section_timelines, section_shapes;
 Section figure_times;

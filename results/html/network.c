@@ -107,7 +107,7 @@ static void figure_roofline(Page *page, const Findings *findings, DType dtype) {
     double peak = 0, gbps = 0, least = INFINITY, most = 0;
     for (int i = 0; i < findings->listed_count; i++) {
         const TableEntry *entry = findings->layers[i].entry;
-        if (entry->op.dtype != dtype || entry->source != findings->source)
+        if (entry->op.dtype != dtype || entry->source != findings->source || entry->op.varying)
             continue;
         double macs = (double)op_macs(&entry->op), intensity = macs / tensor_bytes(&entry->op);
         points[count++] =

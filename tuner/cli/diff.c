@@ -40,6 +40,13 @@ static bool has_emulated_times(const Comparison *job) {
            table_has_source(&job->after, SOURCE_EMULATED);
 }
 
+static bool has_generic_entries(const Table *table) {
+    for (int i = 0; i < table->entry_count; i++)
+        if (table->entries[i].op.varying)
+            return true;
+    return false;
+}
+
 /* A name must neither break the line nor steer the terminal. */
 static void print_name(const char *name) {
     for (; *name; name++)
@@ -137,6 +144,8 @@ static void print_text(const Comparison *job) {
     print_plan(diff);
     for (Source source = 0; source < SOURCE_COUNT; source++)
         print_total(&diff->totals[source], source);
+    if (has_generic_entries(&job->before) || has_generic_entries(&job->after))
+        printf("Totals add up the kernels of all shapes, and a run uses those of one.\n");
     if (has_emulated_times(job))
         printf("%s\n", emulated_note);
     if (table_diff_is_empty(diff))
