@@ -5,11 +5,11 @@
 #include "base/arena.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "results/table.h"
+#include "results/header.h"
 #include "tuner/cli/bundles.h"
 #include "tuner/targets.h"
 
-static const char *const format_names[] = {"json", "csv", "bundle", NULL};
+static const char *const format_names[] = {"json", "csv", "c", "bundle", NULL};
 static void (*const formatters[])(const Table *, Text *) = {table_format_json, table_format_csv};
 
 /* Writing replaces the path, which must not happen to a device, a folder or the store. */
@@ -57,14 +57,21 @@ static bool export_text(const Arguments *arguments, const Table *table, Error *e
         if (option_given(arguments, *name))
             return fail_input(error, "--%s is for --format bundle", *name);
     Text text = {0};
-    formatters[option_choice(arguments, "format", 0)](table, &text);
-    bool ok = deliver(arguments, table, &text, error);
+    bool ok = true;
+    if (strcmp(option_text(arguments, "format", ""), "c") == 0)
+        ok = table_format_header(table, option_text(arguments, "prefix", HEADER_DEFAULT_PREFIX),
+                                 &text, error);
+    else
+        formatters[option_choice(arguments, "format", 0)](table, &text);
+    ok = ok && deliver(arguments, table, &text, error);
     text_free(&text);
     return ok;
 }
 
 static bool export_table(const Arguments *arguments, const Table *table, Error *error) {
     const char *path = option_text(arguments, "out", "");
+    if (option_given(arguments, "prefix") && strcmp(option_text(arguments, "format", ""), "c") != 0)
+        return fail_input(error, "--prefix is for --format c");
     if (strcmp(option_text(arguments, "format", ""), "bundle") != 0)
         return export_text(arguments, table, error);
     if (strcmp(path, "-") == 0)
@@ -102,6 +109,8 @@ const Command export_command = {
         (const Option[]){
             {"format", "FORMAT", "the file's format (default: json)", format_names},
             {"out", "PATH", "the file to write, or - for standard output", .required = true},
+            {"prefix", "NAME",
+             "what a C header's names start with (default: " HEADER_DEFAULT_PREFIX ")"},
             {"model", "MODEL.onnx", "the model that a bundle is made of"},
             {"shape", "INPUT=SIZES", "bind an input's shape (default: as tuned)",
              .repeatable = true},
@@ -117,6 +126,7 @@ const Command export_command = {
     .examples =
         (const char *const[]){
             "nputune export tuned --format csv --out winners.csv",
+            "nputune export table.json --format c --prefix yolo --out yolo_table.h",
             "nputune export tuned --format bundle --model model.onnx --out model.bundle", NULL},
     .run = run_export,
 };
