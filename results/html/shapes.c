@@ -1,5 +1,6 @@
 /* The section on a model whose shapes change: its ranges, hot shapes and generic kernels. */
 #include "base/memory.h"
+#include "results/database.h"
 #include "results/html/findings.h"
 #include "results/table_ranges.h"
 
