@@ -16,6 +16,7 @@ enum { MISSES_SHOWN = 8 };
 typedef struct {
     const Arguments *arguments;
     const char *folder, *model;
+    Hardware hardware;
     PlanOptions options;
     Deployment deployment;
     int misses;
@@ -29,7 +30,7 @@ static bool same_file(const char *left, const char *right) {
 }
 
 static bool choose_hardware(Export *job, const Table *table, Error *error) {
-    Hardware *hardware = &job->deployment.hardware, host;
+    Hardware *hardware = &job->hardware, host;
     const char *name = option_text(job->arguments, "hw", NULL);
     *hardware = table->hardware;
     if (checked_is_marked(hardware))
@@ -46,14 +47,11 @@ static bool choose_hardware(Export *job, const Table *table, Error *error) {
     return true;
 }
 
-/* A layer that falls back from an NPU to the CPU is not the table's business. */
 static bool count_misses(Export *job, const Graph *graph, const Plan *plan, Error *error) {
     int hits = 0;
     for (const PlanStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        if (step->group.kind != GROUP_DENSE || step->fallback)
-            continue;
         hits += step->from_table;
-        if (!step->from_table && ++job->misses <= MISSES_SHOWN)
+        if (plan_step_is_miss(step) && ++job->misses <= MISSES_SHOWN)
             text_printf(&job->missed, "\n  %s (%s)", graph->nodes[step->group.nodes[0]].name,
                         step->key);
     }
@@ -73,6 +71,7 @@ static bool check_strict(const Export *job, Error *error) {
 
 static bool deploy_static(Export *job, Error *error) {
     Deployment *deployment = &job->deployment;
+    deployment->hardware = job->hardware;
     Graph graph = {0};
     Plan plan = {0};
     bool ok =
@@ -102,7 +101,8 @@ static bool deploy(Export *job, const Table *table, Error *error) {
     if (!typed)
         *bound = recorded.fixed;
     if (ok && recorded.symbol_count) {
-        ok = fail_input(error, "%s: changing shapes cannot be bundled yet", job->folder);
+        ok = family_deploy(job->model, &job->options, &job->deployment, &job->misses, error) &&
+             check_strict(job, error);
     } else if (ok) {
         ok = deploy_static(job, error);
     }
@@ -136,7 +136,7 @@ bool export_bundle(const Arguments *arguments, const Table *table, const char *p
         return fail_input(error, "--format bundle needs --model MODEL.onnx, for the weights");
     if (same_file(job.model, path))
         return fail_input(error, "%s: is the model itself; give another --out", path);
-    job.options = (PlanOptions){.hardware = &job.deployment.hardware,
+    job.options = (PlanOptions){.hardware = &job.hardware,
                                 .threads = table->entry_count ? table->entries[0].threads
                                                               : table->hardware.cpu.cores,
                                 .table = table,
