@@ -13,6 +13,7 @@
 #include "results/json.h"
 #include "tuner/cli/bundles.h"
 #include "tuner/cli/planning.h"
+#include "tuner/dynamic/request.h"
 #include "tuner/passes/passes.h"
 #include "tuner/runner/files.h"
 #include "tuner/targets.h"
@@ -34,6 +35,10 @@ typedef struct {
     int given_count;
     const char **misses; /* each a node and its key */
     int miss_count;
+    Shapes shapes; /* the table's */
+    int64_t sizes[DEPLOYMENT_MAX_SYMBOLS];
+    bool has_sizes;      /* the run's shape is one of those that their symbols span */
+    const char *program; /* "static", "specialised" or "generic" */
     Network network;
     RunResult result;
     const char **paths; /* of the outputs, or NULL */
@@ -81,6 +86,16 @@ static bool read_inputs(Running *job, Error *error) {
     return true;
 }
 
+static bool read_shapes(Running *job, Error *error) {
+    const char *path = option_text(job->arguments, "table", NULL);
+    Table table = {0};
+    bool ok = !path ||
+              (table_read_or_folder(path, &table, error) &&
+               (shapes_from_table(&table, &job->shapes, error) || fail_within(error, "%s", path)));
+    table_free(&table);
+    return ok;
+}
+
 /* The files' shapes are bound as --shape would bind them, and so get the same checks. */
 static bool load_model(Running *job, Graph *graph, Error *error) {
     ShapeOptions options;
@@ -94,6 +109,9 @@ static bool load_model(Running *job, Graph *graph, Error *error) {
         if (job->given[i].shape)
             shapes[options.shape_count++] = job->given[i].shape;
     options.shapes = shapes;
+    job->has_sizes =
+        job->shapes.symbol_count &&
+        request_find_sizes(job->model, &job->shapes, &options, job->sizes, &job->arena);
     if (model_load(job->model, &options, graph, error))
         return pass_require_small_interface(graph, error) || fail_within(error, "%s", job->model);
     for (int i = 0; i < job->given_count; i++) {
@@ -138,18 +156,10 @@ static bool make_inputs(Running *job, const Graph *graph, Tensor *inputs, Error 
     return true;
 }
 
-/* A layer that falls back from an NPU to the CPU is not the table's business. */
-static bool check_misses(Running *job, const Graph *graph, const Plan *plan, Error *error) {
+static bool check_misses(Running *job, Error *error) {
     Text list = {0};
-    for (const PlanStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        if (step->group.kind != GROUP_DENSE || step->from_table || step->fallback)
-            continue;
-        const char *miss = arena_printf(&job->arena, "%s (%s)",
-                                        graph->nodes[step->group.nodes[0]].name, step->key);
-        *ARRAY_PUSH(job->misses, job->miss_count) = miss;
-        if (job->miss_count <= MISSES_SHOWN)
-            text_printf(&list, "\n  %s", miss);
-    }
+    for (int i = 0; i < job->miss_count && i < MISSES_SHOWN; i++)
+        text_printf(&list, "\n  %s", job->misses[i]);
     if (job->miss_count > MISSES_SHOWN)
         text_printf(&list, "\n  and %d more", job->miss_count - MISSES_SHOWN);
     const char *table = option_text(job->arguments, "table", NULL);
@@ -165,24 +175,65 @@ static bool check_misses(Running *job, const Graph *graph, const Plan *plan, Err
     return !fatal;
 }
 
+static bool build_static(Running *job, Graph *graph, const Tensor *inputs, Error *error) {
+    const Shape *hot = job->has_sizes ? shapes_find_hot(&job->shapes, job->sizes) : NULL;
+    PlanOptions options = job->planning.options;
+    Table table;
+    if (hot) {
+        table = shape_table(options.table, hot);
+        options.table = &table;
+    } else if (job->shapes.symbol_count) {
+        log_warning("the table has no program for this shape, so one is made for it");
+    }
+    job->program = hot ? "specialised" : "static";
+    Plan plan = {0};
+    bool ok = graph_plan(graph, &options, &plan, error) || fail_within(error, "%s", job->model);
+    for (const PlanStep *step = plan.steps; ok && step < plan.steps + plan.step_count; step++)
+        if (plan_step_is_miss(step))
+            *ARRAY_PUSH(job->misses, job->miss_count) = arena_printf(
+                &job->arena, "%s (%s)", graph->nodes[step->group.nodes[0]].name, step->key);
+    ok = ok && check_misses(job, error) &&
+         (network_build(graph, &plan, options.hardware, inputs, &job->network, error) ||
+          fail_within(error, "%s", job->model));
+    plan_free(&plan);
+    return ok;
+}
+
+static bool build_generic(Running *job, Family *family, const Tensor *inputs, Error *error) {
+    FamilyReport report;
+    bool ok = family_network(family, job->sizes, inputs, &report, error);
+    for (int i = 0; i < report.miss_count; i++)
+        *ARRAY_PUSH(job->misses, job->miss_count) = arena_strdup(&job->arena, report.misses[i]);
+    job->program = "generic";
+    job->network = report.network;
+    report.network = (Network){0};
+    family_report_free(&report);
+    return ok && check_misses(job, error);
+}
+
+/* Takes the program that a bundle would, if there is one. */
+static bool build_program(Running *job, Graph *graph, const Tensor *inputs, Error *error) {
+    if (!job->has_sizes || !job->shapes.has_generic || shapes_find_hot(&job->shapes, job->sizes))
+        return build_static(job, graph, inputs, error);
+    Family *family = family_open_shapes(job->model, &job->planning.options, &job->shapes, error);
+    bool ok =
+        family && (family_takes(family, job->sizes) ? build_generic(job, family, inputs, error)
+                                                    : build_static(job, graph, inputs, error));
+    family_close(family);
+    return ok;
+}
+
 /* A bad model is refused before the device is opened and probed. The graph, with its own copy of
  * the weights, is gone before the device loads the program. */
 static bool build_network(Running *job, Error *error) {
     Graph graph = {0};
-    Plan plan = {0};
-    bool ok = load_model(job, &graph, error) &&
+    bool ok = read_shapes(job, error) && load_model(job, &graph, error) &&
               planning_open(&job->planning, job->arguments, NULL, error);
     int count = graph.input_count;
     Tensor *inputs = arena_alloc(&job->arena, (size_t)count * sizeof *inputs);
-    ok = ok && make_inputs(job, &graph, inputs, error) &&
-         (graph_plan(&graph, &job->planning.options, &plan, error) ||
-          fail_within(error, "%s", job->model)) &&
-         check_misses(job, &graph, &plan, error) &&
-         (network_build(&graph, &plan, &job->planning.hardware, inputs, &job->network, error) ||
-          fail_within(error, "%s", job->model));
+    ok = ok && make_inputs(job, &graph, inputs, error) && build_program(job, &graph, inputs, error);
     for (int i = 0; i < count; i++)
         tensor_release(&inputs[i]);
-    plan_free(&plan);
     graph_free(&graph);
     return ok;
 }
@@ -226,6 +277,10 @@ static void print_json(const Running *job) {
     cJSON_AddStringToObject(json, "source", source_name(source));
     if (source == SOURCE_EMULATED)
         cJSON_AddStringToObject(json, "note", emulated_note);
+    cJSON_AddStringToObject(json, "program", job->program);
+    cJSON *sizes = job->has_sizes ? cJSON_AddObjectToObject(json, "sizes") : NULL;
+    for (int i = 0; sizes && i < job->shapes.symbol_count; i++)
+        cJSON_AddNumberToObject(sizes, job->shapes.symbols[i].name, (double)job->sizes[i]);
     cJSON_AddBoolToObject(json, "checked", network->build.checked);
     cJSON_AddNumberToObject(json, "threads", job->planning.options.threads);
     cJSON_AddNumberToObject(json, "arena_bytes", (double)network->arena_bytes);
@@ -253,6 +308,12 @@ static void print_text(const Running *job) {
             step_print(step, network_step_us(network, &job->result, step), step_source(job, step));
     for (int i = 0; job->paths && i < network->output_count; i++)
         printf("Output '%s': %s\n", network->outputs[i].name, job->paths[i]);
+    if (job->has_sizes) {
+        Arena arena = {0};
+        printf("Program: %s, at %s\n", job->program,
+               shapes_describe(&job->shapes, job->sizes, &arena));
+        arena_free(&arena);
+    }
     printf("Sum of steps: %.3f ms\n", steps_ms(job));
     printf("Whole model: median %.3f ms, least %.3f ms (%s; runs: %d, threads: %d)\n",
            job->result.median_us / 1e3, job->result.min_us / 1e3, source_name(device->source),
@@ -296,6 +357,7 @@ static bool run_model(const Arguments *arguments, Error *error) {
     free(job.misses);
     run_result_free(&job.result);
     network_free(&job.network);
+    shapes_free(&job.shapes);
     planning_close(&job.planning);
     arena_free(&job.arena);
     return ok;

@@ -5,7 +5,10 @@
 
 Tensor network_output(const Network *network, const RunResult *result, int index) {
     Tensor tensor = network->outputs[index].tensor;
-    tensor.content = blob_retain(result->buffers[network->outputs[index].buffer]);
+    Blob *whole = result->buffers[network->outputs[index].buffer];
+    size_t size = (size_t)(tensor_count(&tensor) * element_size(tensor.type));
+    tensor.content =
+        whole && whole->size > size ? blob_small(whole->data, size) : blob_retain(whole);
     return tensor;
 }
 
