@@ -20,8 +20,8 @@ const Target *target_for(const Hardware *hardware) {
 }
 
 const Target *target_for_op(const Hardware *hardware, const Op *op) {
-    (void)op;
-    return target_for(hardware);
+    static const Target generic_cpu = {&cpu_generic_generator, &cpu_generic_model};
+    return op->varying && hardware->target == TARGET_CPU ? &generic_cpu : target_for(hardware);
 }
 
 static bool refuse_array_type(const Hardware *hardware, DType dtype, Error *error) {

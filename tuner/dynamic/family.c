@@ -7,6 +7,7 @@
 #include "tuner/dynamic/members.h"
 #include "tuner/passes/passes.h"
 #include "tuner/plan/price.h"
+#include "tuner/targets.h"
 
 bool family_refuse(const Family *family, Error *error) {
     Error cause = *error;
@@ -58,13 +59,18 @@ static void name_member(Family *family, const Group *group, FamilyLayer *layer) 
 
 /* A generic layer stays on the chip only if that has a generic kernel for it. */
 static void place_generic(Family *family, Pricer *pricer, PlanStep *step) {
-    const DensePrice *price = price_dense(pricer, &step->group.op, step->target);
-    if (!price->refusal || step->target == TARGET_CPU)
+    const Hardware *chip = family->options.hardware;
+    if (step->target == TARGET_CPU)
+        return;
+    const char *refusal = target_for_op(chip, &step->group.op) == target_for(chip)
+                              ? "the chip has no kernels for changing shapes"
+                              : price_dense(pricer, &step->group.op, step->target)->refusal;
+    if (!refusal)
         return;
     step->target = TARGET_CPU;
     step->fallback = true;
-    step->refusal = price->refusal;
-    step->reason = arena_printf(&family->arena, "on the CPU because %s", price->refusal);
+    step->refusal = refusal;
+    step->reason = arena_printf(&family->arena, "on the CPU because %s", refusal);
     step->group.op.dtype = node_dense(&family->graph.nodes[step->group.nodes[0]])->op.dtype;
 }
 
