@@ -241,21 +241,34 @@ static bool has_hot_shape(const cJSON *plan, const cJSON *shape) {
     return false;
 }
 
-/* Takes all steps out of PLAN and out of its shapes' plans, which it deletes. Lists none for a hot
- * shape that the plan OTHER lacks, as the list of hot shapes says it all. */
+/* Takes the steps out of PLAN, and lists those of its hot shapes that the plan OTHER has too. With
+ * hot shapes, its own steps only repeat those of the first. */
 static Items take_all_steps(cJSON *plan, const cJSON *other, Arena *arena) {
     Items list = {0};
-    cJSON *shapes = cJSON_GetObjectItem(plan, "shapes"), *shape;
+    cJSON *hot = cJSON_GetObjectItem(cJSON_GetObjectItem(plan, "shapes"), "hot"), *shape;
+    if (hot)
+        cJSON_DeleteItemFromObject(plan, "steps");
     take_steps(plan, "", arena, &list);
-    shape = cJSON_GetObjectItem(shapes, "generic");
-    take_steps(cJSON_GetObjectItem(shape, "plan"), "generic", arena, &list);
-    cJSON_DeleteItemFromObject(shape, "plan");
-    cJSON_ArrayForEach(shape, cJSON_GetObjectItem(shapes, "hot")) {
+    cJSON_ArrayForEach(shape, hot) {
         if (has_hot_shape(other, shape))
             take_steps(cJSON_GetObjectItem(shape, "plan"), shape_name(shape, arena), arena, &list);
-        cJSON_DeleteItemFromObject(shape, "plan");
     }
     return list;
+}
+
+/* Leaves of PLAN's shapes what was decided, without what follows from that: their tasks show as
+ * entries. */
+static void summarise_shapes(cJSON *plan, Arena *arena) {
+    cJSON *shapes = cJSON_GetObjectItem(plan, "shapes");
+    cJSON *hot = cJSON_DetachItemFromObject(shapes, "hot"), *shape;
+    cJSON *names = hot ? cJSON_AddArrayToObject(shapes, "hot") : NULL;
+    cJSON_ArrayForEach(shape, hot) {
+        cJSON_AddItemToArray(names, cJSON_CreateString(shape_name(shape, arena)));
+    }
+    cJSON_Delete(hot);
+    static const char *const derived[] = {"plan", "tasks", "network_bytes"};
+    for (int i = 0; i < COUNT_OF(derived); i++)
+        cJSON_DeleteItemFromObject(cJSON_GetObjectItem(shapes, "generic"), derived[i]);
 }
 
 static StepList single_steps(Items list, Arena *arena) {
@@ -273,6 +286,8 @@ static void diff_plans(const Table *before, const Table *after, TableDiff *diff)
     pair_items(removed, added);
     diff->removed_steps = single_steps(removed, &diff->arena);
     diff->added_steps = single_steps(added, &diff->arena);
+    summarise_shapes(earlier, &diff->arena);
+    summarise_shapes(later, &diff->arena);
     diff->plan = changed_fields(earlier, later, &diff->arena);
     free(removed.items);
     free(added.items);

@@ -67,9 +67,46 @@ static void a_large_sweep_makes_a_small_page(void **state) {
     text_free(&page);
 }
 
+static void changing_shapes_are_told_apart(void **state) {
+    (void)state;
+    static const char *const names[] = {"fc"};
+    static const char plan[] =
+        "{\"steps\":[],\"shapes\":{\"ranges\":{\"<s>\":\"1..64\"},"
+        "\"generic\":{\"sizes\":{\"<s>\":20},\"share\":0.75},"
+        "\"hot\":[{\"sizes\":{\"<s>\":8},\"share\":0.25,\"plan\":{\"steps\":["
+        "{\"time_us\":5,\"source\":\"measured\",\"transfer_us\":2}]}}]}}";
+    Hardware hardware;
+    assert_ok(hardware_load("rk3588-a76", &hardware, &error), error);
+    Store *store = store_open(scratch_path("changing"), &hardware, SOURCE_MEASURED, &error);
+    assert_ok(store, error);
+    StoredTask task = {.key = "key",
+                       .op = op_matmul(DTYPE_FP32, 20, 4, 5),
+                       .names = names,
+                       .name_count = 1,
+                       .count = 1,
+                       .threads = 1,
+                       .default_config = "{}",
+                       .default_predicted_us = 100};
+    task.op.varying = VARY_IN_W;
+    task.op.least.sizes[2] = 1;
+    task.op.most.sizes[2] = 64;
+    Text page = {0};
+    assert_ok(store_begin_run(store, "model.onnx", "model", 0, &error) &&
+                  store_set_workload(store, &task, 1, &error) &&
+                  store_set_plan(store, plan, &error) &&
+                  report_format_html(store, NULL, &page, &error),
+              error);
+    assert_contains(page.data, "Tuned for &lt;s&gt;=1..64");
+    assert_contains(page.data, "5 µs measured + 2 µs predicted");
+    assert_contains(page.data, "<td>fc (generic)</td>\n<td>m=1..64</td>");
+    text_free(&page);
+    store_close(store);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sentences_follow_the_trials),
+        cmocka_unit_test(changing_shapes_are_told_apart),
         cmocka_unit_test(a_large_sweep_makes_a_small_page),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
