@@ -4,20 +4,38 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "kernels/generator.h"
+
+static bool open_shapes(Space *space, Error *error) {
+    const Op *op = &space->op;
+    if (op->shape_count > 0)
+        space->shapes = xcalloc((size_t)op->shape_count, sizeof *space->shapes);
+    for (int i = 0; i < op->shape_count; i++) {
+        Op sized = op_at_shape(op, &op->shapes[i]);
+        if (!space_open(&space->shapes[i], space->generator, space->hardware, &sized,
+                        space->threads, error))
+            return false;
+    }
+    return true;
+}
 
 bool space_open(Space *space, const Generator *generator, const Hardware *hardware, const Op *op,
                 int threads, Error *error) {
     *space = (Space){.generator = generator, .hardware = hardware, .op = *op, .threads = threads};
     if (threads < 1)
         return fail_input(error, "threads is %d, but must be at least 1", threads);
-    if (op_validate(op, error) && generator->open(space, error))
+    if (op_validate(op, error) && generator->open(space, error) && open_shapes(space, error))
         return true;
     space_close(space);
     return false;
 }
 
 void space_close(Space *space) {
+    for (int i = 0; space->shapes && i < space->op.shape_count; i++)
+        space_close(&space->shapes[i]);
+    free(space->shapes);
+    space->shapes = NULL;
     free(space->facts);
     space->facts = NULL;
 }

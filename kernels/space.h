@@ -24,7 +24,7 @@ typedef struct {
 } Config;
 
 /* Read-only once open, so threads may share it. */
-typedef struct {
+typedef struct Space {
     const struct Generator *generator;
     const Hardware *hardware; /* borrowed: refitting it changes later predictions */
     Op op;
@@ -32,7 +32,8 @@ typedef struct {
     size_t network_bytes; /* as in TimingOptions, for the cost model; 0 until the caller sets it */
     Knob knobs[SPACE_MAX_KNOBS];
     int knob_count;
-    void *facts; /* the generator's own, from malloc */
+    void *facts;          /* the generator's own, from malloc */
+    struct Space *shapes; /* one for each of the operator's shapes, if it has any */
 } Space;
 
 /* An operator that the target cannot run is an input error that says what to do. */

@@ -30,3 +30,6 @@ typedef struct {
 /* Like trial_build for each, but with one call of the compiler and one module for all. If any
  * fails, each is built alone, so that a failure and its message are the culprit's only. */
 void trial_build_together(const TrialData *data, TrialBuild *const *trials, int count);
+
+/* A generic task's candidate runs once at each of OP's shapes. Turns its TIMING into their mean. */
+void trial_take_mean(const Op *op, Timing *timing);

@@ -159,7 +159,7 @@ bool table_from_store(Store *store, Table *table, Error *error) {
 }
 
 const char emulated_note[] =
-    "Emulated times come from an emulator, not from a chip, and their CPU steps are predicted.";
+    "Emulated times come from an emulator, not a chip. An NPU emulator predicts its CPU steps.";
 
 bool table_has_source(const Table *table, Source source) {
     for (int i = 0; i < table->entry_count; i++)

@@ -10,6 +10,7 @@
 #include "hw/json_parse.h"
 #include "results/database.h"
 #include "results/json.h"
+#include "results/networks.h"
 #include "results/op_columns.h"
 #include "results/table.h"
 #include "results/table_checksum.h"
@@ -34,11 +35,13 @@ static double entry_time(const TableEntry *entry, int index) {
     return *(const double *)((const char *)entry + times[index].offset);
 }
 
-static cJSON *entry_to_json(const TableEntry *entry) {
+static cJSON *entry_to_json(const TableEntry *entry, const char *serves) {
     cJSON *json = cJSON_CreateObject();
     cJSON_AddStringToObject(json, "key", entry->key);
     cJSON_AddItemToObject(json, "op", op_to_json(&entry->op));
     cJSON_AddItemToObject(json, "names", json_from_names(entry->names, entry->name_count));
+    if (serves)
+        cJSON_AddStringToObject(json, "serves", serves);
     cJSON_AddNumberToObject(json, "count", entry->count);
     cJSON_AddStringToObject(json, "target", target_name(entry->target));
     cJSON_AddNumberToObject(json, "threads", entry->threads);
@@ -106,10 +109,14 @@ static void append_contents(const Table *table, Text *text) {
     if (table_has_source(table, SOURCE_EMULATED))
         text_printf(text, ",\n  \"note\": \"%s\"", emulated_note);
     text_printf(text, ",\n  \"entries\": [");
+    Arena arena = {0};
+    TableNetworks networks = table_networks(table, &arena);
     for (int i = 0; i < table->entry_count; i++) {
         text_printf(text, "%s\n    ", i ? "," : "");
-        append_object(entry_to_json(&table->entries[i]), 4, text);
+        append_object(entry_to_json(&table->entries[i], networks_served(networks, i, &arena)), 4,
+                      text);
     }
+    arena_free(&arena);
     text_printf(text, "\n  ]");
     cJSON *plan = cJSON_Parse(table->plan);
     if (plan) {

@@ -49,8 +49,10 @@ static bool print_store(Store *store, const char *description, Error *error) {
     int count = 0;
     bool ok = (!description || hardware_load(description, &hardware, error)) &&
               store_tasks(store, &arena, &tasks, &count, error);
+    const size_t *bytes = ok ? stored_network_bytes(store, tasks, count, &arena, error) : NULL;
+    ok = bytes != NULL;
     for (int index = 0; ok && index < count; index++)
-        ok = print_task(store, &tasks[index], &hardware, stored_network_bytes(tasks, count), error);
+        ok = print_task(store, &tasks[index], &hardware, bytes[index], error);
     arena_free(&arena);
     return ok;
 }

@@ -155,13 +155,18 @@ bool measurements_read_store(Store *store, const Hardware *hardware, Measurement
         !store_tasks(store, &measurements->arena, &tasks, &count, error))
         return false;
     measurements->source = store_source(store);
-    size_t bytes = stored_network_bytes(tasks, count);
+    const size_t *bytes = stored_network_bytes(store, tasks, count, &measurements->arena, error);
+    if (!bytes)
+        return false;
+    note_generic_tasks(tasks, count);
     for (int i = 0; i < count; i++) {
+        if (tasks[i].op.varying)
+            continue;
         Space *space = arena_alloc(&measurements->arena, sizeof *space);
         if (!space_open(space, target_for(hardware)->generator, hardware, &tasks[i].op,
                         tasks[i].threads, error))
             return fail_within(error, "%s", tasks[i].key);
-        space->network_bytes = bytes;
+        space->network_bytes = bytes[i];
         if (!read_task(store, &tasks[i], space, measurements, error))
             return false;
     }

@@ -5,8 +5,10 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "results/networks.h"
 #include "results/oplist.h"
 #include "tuner/plan/model.h"
 
@@ -29,6 +31,15 @@ void workload_add(Workload *workload, const Op *op, const char *name, int count)
     Task *task = task_for(workload, op);
     task->count = (int)min_int((int64_t)task->count + count, INT_MAX);
     *ARRAY_PUSH(task->names, task->name_count) = arena_strdup(&workload->arena, name);
+}
+
+void workload_include(Workload *workload, const Task *task, size_t network_bytes) {
+    Task *own = task_for(workload, &task->op);
+    if (own->name_count > 0)
+        return;
+    own->network_bytes = network_bytes;
+    for (int name = 0; name < task->name_count; name++)
+        workload_add(workload, &task->op, task->names[name], name ? 0 : task->count);
 }
 
 static bool load_list(const char *path, const ShapeOptions *options, Workload *workload,
@@ -102,13 +113,33 @@ size_t workload_network_bytes(const Workload *workload) {
     return layers > 1 ? (size_t)(weights + tensors) : 0;
 }
 
-size_t stored_network_bytes(const StoredTask *tasks, int count) {
+const size_t *stored_network_bytes(Store *store, const StoredTask *tasks, int count, Arena *arena,
+                                   Error *error) {
+    Table table = {.entries = arena_alloc(arena, ((size_t)count + 1) * sizeof(TableEntry)),
+                   .entry_count = count};
+    if (!store_plan(store, arena, &table.plan, error))
+        return NULL;
     Workload workload = {0};
-    for (int index = 0; index < count; index++)
+    for (int index = 0; index < count; index++) {
+        table.entries[index].key = tasks[index].key;
         workload_add(&workload, &tasks[index].op, "", tasks[index].count);
-    size_t bytes = workload_network_bytes(&workload);
+    }
+    TableNetworks networks = table_networks(&table, arena);
+    size_t whole = workload_network_bytes(&workload);
+    size_t *bytes = arena_alloc(arena, ((size_t)count + 1) * sizeof *bytes);
+    for (int index = 0; index < count; index++)
+        bytes[index] = networks.items->serves ? networks_owner(networks, index)->bytes : whole;
     workload_free(&workload);
     return bytes;
+}
+
+void note_generic_tasks(const StoredTask *tasks, int count) {
+    int generic = 0;
+    for (int index = 0; index < count; index++)
+        generic += tasks[index].op.varying != 0;
+    if (generic > 0)
+        log_note("left out %d generic task%s, whose times are means over several shapes", generic,
+                 generic == 1 ? "" : "s");
 }
 
 void workload_free(Workload *workload) {

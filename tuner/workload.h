@@ -11,6 +11,7 @@ typedef struct {
     int count;
     const char **names; /* the rows or nodes that it serves */
     int name_count;
+    size_t network_bytes; /* where a workload holds several networks, that of its own; or 0 */
 } Task;
 
 typedef struct {
@@ -40,10 +41,20 @@ bool workload_load(const char *path, const ShapeOptions *options, Workload *work
 /* Adds COUNT occurrences of OP, to an equal task if there is one. Copies NAME. */
 void workload_add(Workload *workload, const Op *op, const char *name, int count);
 
+/* Adds TASK, of a network that touches NETWORK_BYTES, unless an equal one is there. */
+void workload_include(Workload *workload, const Task *task, size_t network_bytes);
+
 /* Turns the fp32 tasks into fp16 ones, merging those that become equal. */
 void workload_to_fp16(Workload *workload);
 
 /* What one pass of the network touches, for TimingOptions; 0 if it is a single layer. */
 size_t workload_network_bytes(const Workload *workload);
-size_t stored_network_bytes(const StoredTask *tasks, int count);
+
+/* The same for each of STORE's COUNT current TASKS, in the network that it belongs to. ARENA holds
+ * the result. */
+const size_t *stored_network_bytes(Store *store, const StoredTask *tasks, int count, Arena *arena,
+                                   Error *error);
+
+/* Says how many of TASKS are generic, for a command that leaves those out. */
+void note_generic_tasks(const StoredTask *tasks, int count);
 void workload_free(Workload *workload);

@@ -95,6 +95,7 @@ bool findings_load(Store *store, Findings *findings, Error *error) {
         !steadiness_from_store(store, &findings->steadiness, error) ||
         !store_tasks(store, arena, &tasks, &count, error))
         return false;
+    findings->networks = table_networks(&findings->table, arena);
     findings->layers = arena_alloc(arena, count * sizeof *findings->layers);
     for (int i = 0; i < count; i++) {
         Layer layer = {.task = &tasks[i], .entry = table_find(&findings->table, tasks[i].key)};
@@ -102,6 +103,11 @@ bool findings_load(Store *store, Findings *findings, Error *error) {
             continue;
         if (!load_layer(store, arena, &layer, error))
             return false;
+        int place = (int)(layer.entry - findings->table.entries);
+        const char *served = networks_served(findings->networks, place, arena);
+        if (served && !tasks[i].op.varying)
+            layer.name = arena_printf(arena, "%s (%s)", layer.name, served);
+        layer.summed_count = findings->networks.items->counts[place];
         findings->layers[findings->layer_count++] = layer;
         findings->sample_count += layer.sample_count;
     }

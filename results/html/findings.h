@@ -3,6 +3,7 @@
 
 #include "results/html/chart.h"
 #include "results/html/document.h"
+#include "results/networks.h"
 #include "results/steadiness.h"
 
 enum { MAX_LISTED_LAYERS = 100 };
@@ -17,6 +18,7 @@ typedef struct {
     const char *name;
     const StoredTask *task;
     const TableEntry *entry;
+    int summed_count;                     /* in the network that sums cover */
     const StoredTrial *winner, *standard; /* their latest good trials, or NULL */
     Sample *samples;                      /* the search's good trials on a device, in order */
     int sample_count;
@@ -26,6 +28,7 @@ typedef struct {
 
 typedef struct {
     Table table;
+    TableNetworks networks; /* sums cover the first */
     Source source;
     Steadiness steadiness;
     Replay *replay; /* or NULL */

@@ -16,10 +16,11 @@ static Total total_of(const Findings *findings, Source source) {
     Total total = {0};
     for (int i = 0; i < findings->layer_count; i++) {
         const TableEntry *entry = findings->layers[i].entry;
-        if (entry->source != source)
+        int count = findings->layers[i].summed_count;
+        if (entry->source != source || count == 0)
             continue;
-        total.time_us += entry->count * entry->time_us;
-        total.default_us += entry->count * entry->default_us;
+        total.time_us += count * entry->time_us;
+        total.default_us += count * entry->default_us;
         total.tasks++;
     }
     return total;
@@ -30,6 +31,12 @@ void section_summary(Page *page, const Findings *findings) {
     page_element(page, "p class='note'",
                  "%s. Sums cover the tuned layers, and are not the time of the whole network.",
                  findings->table.hardware.name);
+    if (findings->networks.items->serves)
+        page_element(page, "p class='note'",
+                     "The model's shapes change. Sums, shares and the plan are for %s alone, and "
+                     "each layer's name says what it serves. A generic kernel's time is its mean "
+                     "over several shapes.",
+                     findings->networks.items->serves);
     if (findings->source == SOURCE_EMULATED)
         page_element(page, "p class='warning'",
                      "%s Agreement between the model and the emulator says nothing about a chip.",
@@ -68,12 +75,12 @@ static void figure_shares(Page *page, const Findings *findings, Source source) {
     int count = 0;
     for (int i = 0; i < findings->layer_count; i++) {
         const Layer *layer = &findings->layers[i];
-        if (layer->entry->source != source)
+        if (layer->entry->source != source || layer->summed_count == 0)
             continue;
         bool full = count == MAX_BARS;
         Bar *bar = &bars[full ? count - 1 : count++];
         bar->label = full ? "all others" : layer->name;
-        bar->value += layer->entry->count * layer->entry->time_us;
+        bar->value += layer->summed_count * layer->entry->time_us;
         bar->figure = page_percent(page, bar->value / total.time_us);
     }
     if (count)

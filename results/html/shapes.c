@@ -68,10 +68,7 @@ void section_shapes(Page *page, const Findings *findings) {
     const cJSON *generic = cJSON_GetObjectItem(shapes, "generic");
     if (ranges) {
         page_element(page, "h2", "Shapes");
-        page_element(page, "p class='warning'",
-                     "Tuned for %s. The other sums on this page add up the kernels of all these "
-                     "shapes, and a run uses those of one.",
-                     list_settings(page, ranges));
+        page_element(page, "p class='note'", "Tuned for %s.", list_settings(page, ranges));
         page_table_begin(page, headings, COUNT_OF(headings), 3);
         cJSON_ArrayForEach(shape, cJSON_GetObjectItem(shapes, "hot")) put_shape(page, shape, true);
         if (generic)

@@ -9,13 +9,16 @@
 #include "kernels/checked.h"
 #include "kernels/trial.h"
 #include "results/json.h"
-#include "results/table.h"
+#include "results/networks.h"
 #include "tuner/cli/command.h"
 #include "tuner/targets.h"
 #include "tuner/workload.h"
 
 typedef struct {
     Table table;
+    TableNetworks networks;
+    size_t network_bytes; /* where the table has one network */
+    bool hot;
     Device *device;
     TimingOptions options;
     bool *chosen;    /* for each entry */
@@ -31,28 +34,29 @@ static bool load_table(const char *path, Table *table, Error *error) {
     return ok;
 }
 
-static int find_entry(const Table *table, const char *name) {
-    for (int i = 0; i < table->entry_count; i++)
+/* A changing model has an entry for NAME at each hot shape. False if there is none at all. */
+static bool choose_named(Retiming *job, const char *name) {
+    const Table *table = &job->table;
+    bool found = false;
+    for (int i = 0; i < table->entry_count && (!found || job->networks.count > 1); i++)
         for (int j = 0; j < table->entries[i].name_count; j++)
             if (strcmp(table->entries[i].names[j], name) == 0)
-                return i;
-    return -1;
+                found = job->chosen[i] = true;
+    return found;
 }
 
 static bool choose_entries(const Arguments *arguments, Retiming *job, Error *error) {
     Table *table = &job->table;
+    job->networks = table_networks(table, &table->arena);
     job->chosen = arena_alloc(&table->arena, table->entry_count * sizeof *job->chosen);
     job->timings = arena_alloc(&table->arena, table->entry_count * sizeof *job->timings);
     int count;
     const char *const *names = option_list(arguments, "op", &count);
     for (int i = 0; i < table->entry_count; i++)
         job->chosen[i] = count == 0;
-    for (int i = 0; i < count; i++) {
-        int index = find_entry(table, names[i]);
-        if (index < 0)
+    for (int i = 0; i < count; i++)
+        if (!choose_named(job, names[i]))
             return fail_input(error, "%s: no entry serves '%s'", arguments->operands[0], names[i]);
-        job->chosen[index] = true;
-    }
     return true;
 }
 
@@ -89,6 +93,7 @@ static bool time_config(Retiming *job, const Space *space, const Config *config,
     Candidate candidate;
     bool ok = trial_build(data, config, &build, &candidate, error) &&
               job->device->time(job->device, &candidate, 1, &job->options, timing, error);
+    trial_take_mean(&space->op, timing);
     build_free(&build);
     trial_data_free(data);
     return ok && (timing->outcome == OUTCOME_OK ||
@@ -98,8 +103,8 @@ static bool time_config(Retiming *job, const Space *space, const Config *config,
 static bool time_entry(Retiming *job, const TableEntry *entry, Timing *timing, Error *error) {
     const Hardware *hardware = &job->table.hardware;
     Space space;
-    if (!space_open(&space, target_for(hardware)->generator, hardware, &entry->op, entry->threads,
-                    error))
+    if (!space_open(&space, target_for_op(hardware, &entry->op)->generator, hardware, &entry->op,
+                    entry->threads, error))
         return false;
     cJSON *knobs = cJSON_Parse(entry->config);
     Config config;
@@ -120,6 +125,9 @@ static bool time_chosen(Retiming *job, Error *error) {
         char status[80];
         snprintf(status, sizeof status, "Timing %d of %d", i + 1, job->table.entry_count);
         log_status(status);
+        const TableNetwork *owner = networks_owner(job->networks, i);
+        if (!job->hot)
+            job->options.network_bytes = owner->serves ? owner->bytes : job->network_bytes;
         if (job->chosen[i] && !time_entry(job, entry, &job->timings[i], error))
             return fail_within(error, "%s", entry_name(entry));
     }
@@ -127,10 +135,10 @@ static bool time_chosen(Retiming *job, Error *error) {
     return true;
 }
 
-static double total_us(const Retiming *job) {
+static double total_us(const Retiming *job, const TableNetwork *network) {
     double total = 0;
     for (int i = 0; i < job->table.entry_count; i++)
-        total += job->timings[i].time_us * job->table.entries[i].count;
+        total += job->timings[i].time_us * network->counts[i];
     return total;
 }
 
@@ -158,7 +166,11 @@ static void print_json(const Retiming *job) {
     if (job->device->source == SOURCE_EMULATED)
         cJSON_AddStringToObject(json, "note", emulated_note);
     cJSON_AddBoolToObject(json, "checked", checked_is_marked(&job->table.hardware));
-    cJSON_AddNumberToObject(json, "total_us", round_for_output(total_us(job)));
+    cJSON_AddNumberToObject(json, "total_us", round_for_output(total_us(job, job->networks.items)));
+    cJSON *totals = job->networks.items->serves ? cJSON_AddObjectToObject(json, "totals_us") : NULL;
+    for (int i = 0; totals && i < job->networks.count; i++)
+        cJSON_AddNumberToObject(totals, job->networks.items[i].serves,
+                                round_for_output(total_us(job, &job->networks.items[i])));
     cJSON *entries = cJSON_AddArrayToObject(json, "entries");
     for (int i = 0; i < job->table.entry_count; i++)
         if (job->chosen[i])
@@ -166,16 +178,23 @@ static void print_json(const Retiming *job) {
     command_print_json(json);
 }
 
-static void print_text(const Retiming *job) {
+static void print_network(const Retiming *job, const TableNetwork *network) {
+    if (network->serves)
+        printf("%s%s\n", network->serves, network->generic ? " (means over its shapes)" : "");
     printf("%-32s %5s %11s %11s\n", "layer", "count", "now us", "table us");
     for (int i = 0; i < job->table.entry_count; i++) {
         const TableEntry *entry = &job->table.entries[i];
-        if (job->chosen[i])
-            printf("%-32s %5d %11.1f %11.1f %s\n", entry_name(entry), entry->count,
+        if (job->chosen[i] && network->counts[i] > 0)
+            printf("%-32s %5d %11.1f %11.1f %s\n", entry_name(entry), network->counts[i],
                    job->timings[i].time_us, entry->time_us, source_name(entry->source));
     }
-    printf("Sum of layers now: %.3f ms (%s)\n", total_us(job) / 1e3,
+    printf("Sum of layers now: %.3f ms (%s)\n", total_us(job, network) / 1e3,
            source_name(job->device->source));
+}
+
+static void print_text(const Retiming *job) {
+    for (int i = 0; i < job->networks.count; i++)
+        print_network(job, &job->networks.items[i]);
     if (job->device->source == SOURCE_EMULATED)
         puts(emulated_note);
     if (checked_is_marked(&job->table.hardware))
@@ -189,8 +208,8 @@ static bool run_time(const Arguments *arguments, Error *error) {
               choose_entries(arguments, &job, error) && open_device(arguments, &job, error);
     if (ok && job.device->deterministic)
         job.options.min_runs = job.options.max_runs = 1;
-    if (!option_given(arguments, "hot"))
-        job.options.network_bytes = network_bytes(&job.table);
+    job.hot = option_given(arguments, "hot");
+    job.network_bytes = network_bytes(&job.table);
     ok = ok && time_chosen(&job, error);
     if (ok)
         (arguments->json ? print_json : print_text)(&job);

@@ -17,11 +17,12 @@
 #include "tuner/explain/code.h"
 #include "tuner/passes/manager.h"
 #include "tuner/passes/passes.h"
+#include "tuner/search/changing.h"
 #include "tuner/search/feedback.h"
 #include "tuner/search/network.h"
 #include "tuner/search/shard.h"
 
-enum { MAX_TRIALS = 100000, MAX_THREADS = 1024, MAX_SECONDS = 10000000 };
+enum { MAX_TRIALS = 100000, MAX_THREADS = 1024, MAX_SECONDS = 10000000, USUAL_SHAPES = 4 };
 
 typedef struct {
     const Arguments *arguments;
@@ -33,6 +34,8 @@ typedef struct {
     bool is_model;
     Graph graph;
     PlanOptions planning;
+    Changing changing; /* it has symbols only if a --dim is a range or a list */
+    int max_shapes;
     Hardware hardware;
     Table start_from;
     TuneOptions options;
@@ -76,6 +79,28 @@ static bool load_start(TuneRun *run, Error *error) {
     return !path || table_read_or_folder(path, &run->start_from, error);
 }
 
+static bool is_changing(const TuneRun *run) {
+    return run->changing.shapes.symbol_count > 0;
+}
+
+/* Binds a changing model at its largest shape, at which it is then checked like any other. */
+static bool read_shapes(TuneRun *run, Error *error) {
+    Shapes *shapes = &run->changing.shapes;
+    const char *counts = option_text(run->arguments, "shape-counts", NULL);
+    run->max_shapes = USUAL_SHAPES;
+    if (!shapes_parse(&run->planning.shapes, shapes, error) ||
+        !option_int(run->arguments, "max-shapes", 0, SHAPES_MAX_HOT, &run->max_shapes, error))
+        return false;
+    if (!is_changing(run) && (counts || option_given(run->arguments, "max-shapes")))
+        return fail_input(error, "--shape-counts and --max-shapes need a --dim with a range or a "
+                                 "list, such as --dim sequence=16..512");
+    int64_t largest[DEPLOYMENT_MAX_SYMBOLS];
+    for (int index = 0; index < shapes->symbol_count; index++)
+        largest[index] = shapes->symbols[index].range.high;
+    run->planning.shapes = shapes_bind(shapes, largest, &shapes->arena);
+    return !counts || demand_read(counts, shapes, &run->changing.demand, error);
+}
+
 /* A model's tasks come later, from its plan for the chip. */
 static bool load_workload(TuneRun *run, Error *error) {
     const Arguments *arguments = run->arguments;
@@ -89,6 +114,8 @@ static bool load_workload(TuneRun *run, Error *error) {
     planning->fp16 = option_given(arguments, "precision");
     const char *path = arguments->operands[0];
     run->is_model = workload_is_model(path);
+    if (!read_shapes(run, error))
+        return false;
     if (run->is_model)
         return passes_check(&(PassOptions){planning->passes, planning->pass_count}, error) &&
                model_load(path, shapes, &run->graph, error);
@@ -162,6 +189,13 @@ static bool plan_tasks(TuneRun *run, Error *error) {
     return ok || fail_within(error, "%s", run->arguments->operands[0]);
 }
 
+static bool choose_shapes(TuneRun *run, Error *error) {
+    graph_free(&run->graph);
+    run->changing.path = run->arguments->operands[0];
+    run->changing.planning = &run->planning;
+    return changing_choose(&run->changing, run->max_shapes, error);
+}
+
 static bool open_store(TuneRun *run, Error *error) {
     TuneOptions *options = &run->options;
     if (option_given(run->arguments, "checked")) {
@@ -208,6 +242,8 @@ static bool write_results(TuneRun *run, bool show, Error *error) {
 }
 
 static bool search(TuneRun *run, Error *error) {
+    if (is_changing(run))
+        return tune_changing(&run->changing, run->shard, &run->options, &run->summary, error);
     const Graph *graph = run->is_model ? &run->graph : NULL;
     if (run->shard.count > 0)
         return tune_shard(run->shard, graph, &run->planning, &run->workload, &run->options,
@@ -228,8 +264,11 @@ static bool tune_and_write(TuneRun *run, Error *error) {
     options->refused = tune_show_refusal;
     options->context = &run->display;
     options->spent_s = clock_seconds() - run->start;
-    log_note("tuning %d task%s for %s on %d thread%s", run->workload.task_count,
-             run->workload.task_count == 1 ? "" : "s", run->hardware.name, options->threads,
+    char work[32] = "changing shapes";
+    if (!is_changing(run))
+        snprintf(work, sizeof work, "%d task%s", run->workload.task_count,
+                 run->workload.task_count == 1 ? "" : "s");
+    log_note("tuning %s for %s on %d thread%s", work, run->hardware.name, options->threads,
              options->threads == 1 ? "" : "s");
     char *feedback_path = NULL;
     if (options->device && !option_given(run->arguments, "no-feedback-cache"))
@@ -256,7 +295,8 @@ static bool run_tune(const Arguments *arguments, Error *error) {
               load_start(&run, error) && load_workload(&run, error) &&
               tune_open_devices(arguments, &run.hardware, &run.options, error) &&
               check_precision(&run, error) && choose_threads(&run, error) &&
-              (!run.is_model || plan_tasks(&run, error)) && open_store(&run, error) &&
+              (!run.is_model || plan_tasks(&run, error)) &&
+              (!is_changing(&run) || choose_shapes(&run, error)) && open_store(&run, error) &&
               tune_and_write(&run, error);
     if (!ok && stop_requested && error->kind != ERROR_INTERRUPT)
         error_set(error, ERROR_INTERRUPT, "interrupted");
@@ -265,6 +305,7 @@ static bool run_tune(const Arguments *arguments, Error *error) {
     table_free(&run.start_from);
     workload_free(&run.workload);
     graph_free(&run.graph);
+    changing_free(&run.changing);
     cJSON_Delete(run.display.refused);
     return ok;
 }
@@ -288,7 +329,10 @@ static const Option tune_options[] = {
     {"no-feedback-cache", NULL, "neither use nor update what earlier runs learnt about this chip"},
     {"precision", "TYPE", "tune fp32 operators in this type, as an NPU needs", precision_names},
     {"shape", "INPUT=1x3x640x640", "the shape of a model's input", .repeatable = true},
-    {"dim", "NAME=N", "the size of a model's symbolic dimension", .repeatable = true},
+    {"dim", "NAME=SIZES", "a model's symbolic dimension: 128, 16..512, 320..640:32 or 1,4,8",
+     .repeatable = true},
+    {"shape-counts", "FILE", "a CSV file of how often each shape occurs"},
+    {"max-shapes", "N", "the most shapes that get specialised kernels (default: 4)"},
     {"pass", "NAME=on|off", "switch one of the passes over a model", .repeatable = true},
     {"selection", "NAME", "how a model's fusions are chosen (default: cost)", selection_names},
     {"placement", "NAME", "cost lets layers leave the NPU (default: npu)", placement_names},
@@ -299,6 +343,7 @@ static const char *const tune_examples[] = {
     "nputune tune model.onnx --out tuned",
     "nputune tune ops.csv --out tuned --threads 1 --time-limit 60",
     "nputune tune model.onnx --out tuned --device rknpu --precision fp16",
+    "nputune tune bert.onnx --out tuned --dim batch=1 --dim sequence=16..512",
     "nputune tune ops.csv --out guessed --device none --hw rk3588-a76",
     NULL,
 };

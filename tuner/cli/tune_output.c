@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "results/json.h"
+#include "results/networks.h"
 
 enum { BAR_WIDTH = 24, PLAIN_LINE_PERIOD_S = 10, NAME_WIDTH = 28 };
 
@@ -80,25 +81,37 @@ static int name_width(const Table *table) {
     return width < NAME_WIDTH ? (int)width : NAME_WIDTH;
 }
 
-void tune_format_table(const Table *table, const TuneDisplay *display, Text *text) {
+static void append_heading(const TableNetwork *network, Text *text) {
+    text_printf(text, "%s%s", text->length ? "\n" : "", network->serves);
+    if (network->share > 0)
+        text_printf(text, ", %.3g%% of runs", 100 * network->share);
+    text_printf(text, "%s\n",
+                network->generic ? ": generic kernels, with mean times over the sizes in any()"
+                                 : ": specialised kernels");
+}
+
+static void append_network(const Table *table, const TableNetwork *network, Text *text) {
     int width = name_width(table);
     Figures totals[SOURCE_COUNT] = {0};
     text_printf(text, "%-*s %5s %11s %11s %8s %7s  %-9s  %s\n", width, "layer", "count",
                 "default us", "best us", "speed-up", "of peak", "source", "operator");
     for (int index = 0; index < table->entry_count; index++) {
         const TableEntry *entry = &table->entries[index];
+        int count = network->counts[index];
+        if (count == 0)
+            continue;
         append_name(entry->names[0], width, text);
-        append_figures(&(Figures){entry->count, entry->default_us, entry->time_us, entry->peak_us},
+        append_figures(&(Figures){count, entry->default_us, entry->time_us, entry->peak_us},
                        entry->source, text);
         text_printf(text, "%*s", 11 - (int)strlen(source_name(entry->source)), "");
         op_describe(&entry->op, text);
         text_printf(text, "\n");
 
         Figures *total = &totals[entry->source];
-        total->count += entry->count;
-        total->default_us += entry->count * entry->default_us;
-        total->time_us += entry->count * entry->time_us;
-        total->peak_us += entry->count * entry->peak_us;
+        total->count += count;
+        total->default_us += count * entry->default_us;
+        total->time_us += count * entry->time_us;
+        total->peak_us += count * entry->peak_us;
     }
     for (Source source = 0; source < SOURCE_COUNT; source++) {
         if (totals[source].count > 0) {
@@ -107,6 +120,17 @@ void tune_format_table(const Table *table, const TuneDisplay *display, Text *tex
             text_printf(text, "\n");
         }
     }
+}
+
+void tune_format_table(const Table *table, const TuneDisplay *display, Text *text) {
+    Arena arena = {0};
+    TableNetworks networks = table_networks(table, &arena);
+    for (int index = 0; index < networks.count; index++) {
+        if (networks.items[index].serves)
+            append_heading(&networks.items[index], text);
+        append_network(table, &networks.items[index], text);
+    }
+    arena_free(&arena);
     if (table_has_source(table, SOURCE_EMULATED))
         text_printf(text, "%s\n", emulated_note);
     size_t length = text->length;
@@ -116,6 +140,19 @@ void tune_format_table(const Table *table, const TuneDisplay *display, Text *tex
     if (display->refused)
         text_printf(text, "Tasks that this chip cannot run, which no total includes: %d\n",
                     cJSON_GetArraySize(display->refused));
+}
+
+static void add_shapes(const Table *table, cJSON *json) {
+    Arena arena = {0};
+    TableNetworks networks = table_networks(table, &arena);
+    cJSON *list = networks.items->serves ? cJSON_AddArrayToObject(json, "shapes") : NULL;
+    for (int index = 0; list && index < networks.count; index++) {
+        cJSON *item = cJSON_CreateObject();
+        cJSON_AddStringToObject(item, "serves", networks.items[index].serves);
+        cJSON_AddBoolToObject(item, "generic", networks.items[index].generic);
+        cJSON_AddItemToArray(list, item);
+    }
+    arena_free(&arena);
 }
 
 cJSON *tune_summary_json(const Table *table, const TuneSummary *summary, const TuneDisplay *display,
@@ -141,5 +178,6 @@ cJSON *tune_summary_json(const Table *table, const TuneSummary *summary, const T
     cJSON_AddItemToObject(json, "refused",
                           display->refused ? cJSON_Duplicate(display->refused, true)
                                            : cJSON_CreateArray());
+    add_shapes(table, json);
     return json;
 }

@@ -16,7 +16,8 @@ typedef struct {
 void tune_show_progress(void *context, const Progress *progress);
 void tune_show_refusal(void *context, const Task *task, const char *reason);
 
-/* Appends the closing table: a row for each layer, and a total for each source. */
+/* Appends the closing table: a row for each layer, and a total for each source. A changing
+ * model has one for each hot shape, and one for its generic kernels. */
 void tune_format_table(const Table *table, const TuneDisplay *display, Text *text);
 
 /* The caller deletes the result. */

@@ -155,7 +155,7 @@ const char *symbol_describe(const Symbol *symbol, Arena *arena) {
     if (symbol->value_count > 0)
         return text;
     text = arena_printf(arena, "%" PRId64 "..%" PRId64, range->low, range->high);
-    return range->step > 1 ? arena_printf(arena, "%s:%" PRId64, text, range->step) : text;
+    return symbol->has_step ? arena_printf(arena, "%s:%" PRId64, text, range->step) : text;
 }
 
 bool symbol_holds(const Symbol *symbol, int64_t size) {
@@ -193,11 +193,32 @@ const TableEntry *table_find_generic(const Table *table, const Op *op) {
     return NULL;
 }
 
-static cJSON *shape_to_json(const Shapes *shapes, const Shape *shape) {
-    cJSON *json = cJSON_CreateObject(), *sizes = cJSON_AddObjectToObject(json, "sizes");
+const char *shapes_describe_served(const Shapes *shapes, Arena *arena) {
+    const char *text = "";
+    for (int index = 0; index < shapes->symbol_count; index++) {
+        SizeRange range = shapes->served[index];
+        Symbol served = {.range = range, .has_step = range.step > 1};
+        text = arena_printf(arena, "%s%s%s=%s", text, index ? " " : "", shapes->symbols[index].name,
+                            symbol_describe(&served, arena));
+    }
+    return text;
+}
+
+static cJSON *shape_to_json(const Shapes *shapes, const Shape *shape, Arena *arena) {
+    cJSON *json = cJSON_CreateObject();
+    cJSON_AddStringToObject(json, "serves",
+                            shape == &shapes->generic
+                                ? shapes_describe_served(shapes, arena)
+                                : shapes_describe(shapes, shape->sizes, arena));
+    cJSON *sizes = cJSON_AddObjectToObject(json, "sizes");
     for (int index = 0; index < shapes->symbol_count; index++)
         cJSON_AddNumberToObject(sizes, shapes->symbols[index].name, (double)shape->sizes[index]);
-    cJSON_AddNumberToObject(json, "share", round_for_output(shape->share));
+    if (shape->share > 0)
+        cJSON_AddNumberToObject(json, "share", round_for_output(shape->share));
+    cJSON_AddNumberToObject(json, "network_bytes", (double)shape->network_bytes);
+    cJSON *tasks = cJSON_AddObjectToObject(json, "tasks");
+    for (int index = 0; index < shape->task_count; index++)
+        cJSON_AddNumberToObject(tasks, shape->tasks[index].key, shape->tasks[index].count);
     if (shape->plan)
         cJSON_AddItemToObject(json, "plan", cJSON_Parse(shape->plan));
     return json;
@@ -210,16 +231,18 @@ static void add_changing(const Shapes *shapes, cJSON *json, Arena *arena) {
         cJSON_AddStringToObject(ranges, symbol->name, symbol_describe(symbol, arena));
     cJSON *hot = cJSON_AddArrayToObject(json, "hot");
     for (int index = 0; index < shapes->hot_count; index++)
-        cJSON_AddItemToArray(hot, shape_to_json(shapes, &shapes->hot[index]));
+        cJSON_AddItemToArray(hot, shape_to_json(shapes, &shapes->hot[index], arena));
     if (shapes->has_generic)
-        cJSON_AddItemToObject(json, "generic", shape_to_json(shapes, &shapes->generic));
+        cJSON_AddItemToObject(json, "generic", shape_to_json(shapes, &shapes->generic, arena));
 }
 
 const char *shapes_freeze(const Shapes *shapes, const char *plan, Arena *arena) {
     const ShapeOptions *fixed = &shapes->fixed;
     if (fixed->shape_count + fixed->dim_count + shapes->symbol_count == 0)
         return arena_strdup(arena, plan);
-    cJSON *whole = cJSON_Parse(plan), *json = cJSON_AddObjectToObject(whole, "shapes");
+    cJSON *whole = cJSON_Parse(plan);
+    cJSON_DeleteItemFromObject(whole, "shapes");
+    cJSON *json = cJSON_AddObjectToObject(whole, "shapes");
     cJSON_AddItemToObject(json, "inputs", json_from_names(fixed->shapes, fixed->shape_count));
     cJSON_AddItemToObject(json, "dims", json_from_names(fixed->dims, fixed->dim_count));
     if (shapes->symbol_count > 0)

@@ -11,15 +11,19 @@ enum { SYMBOL_MAX_VALUES = 64, SHAPES_MAX_HOT = 64 };
 typedef struct {
     const char *name;
     SizeRange range;
-    bool has_step;                     /* it was typed, or a tuner has found it; otherwise 1 */
+    bool has_step; /* it was typed; otherwise it is 1 here, and tracing finds it */
     int64_t values[SYMBOL_MAX_VALUES]; /* of a list, ascending */
     int value_count;                   /* 0 for a range */
 } Symbol;
 
 typedef struct {
     int64_t sizes[DEPLOYMENT_MAX_SYMBOLS];
-    double share;     /* of all runs */
-    const char *plan; /* as plan_freeze gives it; NULL until it is tuned */
+    double share;     /* of all runs, or 0 if that is unknown */
+    const char *plan; /* as plan_freeze gives it; NULL until it is tuned, and for the generic one */
+    /* Written for results/networks.h, and not read back. */
+    const StoredTask *tasks;
+    int task_count;
+    size_t network_bytes;
 } Shape;
 
 /* A zeroed one is empty and ready. A static model has no symbols and no hot shapes. */
@@ -31,6 +35,7 @@ typedef struct {
     int hot_count;
     bool has_generic; /* false if the hot shapes are all that there are */
     Shape generic;    /* the typical shape, which the generic entries' operators have */
+    SizeRange served[DEPLOYMENT_MAX_SYMBOLS]; /* by the generic entries; not read back */
     Arena arena;
 } Shapes;
 
@@ -50,6 +55,9 @@ ShapeOptions shapes_bind(const Shapes *shapes, const int64_t *sizes, Arena *aren
 
 /* Such as "height=320 width=640", held by ARENA. */
 const char *shapes_describe(const Shapes *shapes, const int64_t *sizes, Arena *arena);
+
+/* The same for the generic entries, such as "sequence=1..512". */
+const char *shapes_describe_served(const Shapes *shapes, Arena *arena);
 
 /* Such as "16..512", "320..640:32" or "1,4,8", held by ARENA. */
 const char *symbol_describe(const Symbol *symbol, Arena *arena);

@@ -118,8 +118,8 @@ bool code_simulate(const Space *space, const Config *config, DmaCounts *counts, 
 bool code_replay(const Hardware *hardware, const TableEntry *entry, DmaCounts *counts,
                  DmaTrace *trace, Error *error) {
     Space space;
-    if (!space_open(&space, target_for(hardware)->generator, hardware, &entry->op, entry->threads,
-                    error))
+    if (!space_open(&space, target_for_op(hardware, &entry->op)->generator, hardware, &entry->op,
+                    entry->threads, error))
         return false;
     Config config;
     cJSON *knobs = cJSON_Parse(entry->config);

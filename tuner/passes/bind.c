@@ -29,7 +29,7 @@ static bool bind_dim(const Graph *graph, const char *option, int64_t *sizes, Err
     const char *equals = strrchr(option, '='), *rest = equals ? equals + 1 : "";
     int64_t size;
     if (strstr(rest, "..") || strchr(rest, ','))
-        return fail_input(error, "ranges and lists of sizes are not supported yet; give one size");
+        return fail_input(error, "only 'nputune tune' takes a range or a list; give one size");
     if (!equals || !read_size(&rest, &size) || *rest)
         return fail_input(error, "expected NAME=SIZE with a positive size, such as sequence=128");
     int symbol = names_find(&graph->dims.symbols, option, (size_t)(equals - option));

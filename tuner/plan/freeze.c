@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "results/json.h"
-#include "tuner/plan/model.h"
+#include "tuner/dynamic/shapes.h"
 
 static const char *const kind_names[] = {
     [GROUP_DENSE] = "dense", [GROUP_LOOPS] = "loops", [GROUP_VIEW] = "view"};
@@ -44,5 +44,5 @@ const char *plan_freeze(const Graph *graph, const Plan *plan, const PlanOptions 
     cJSON *steps = cJSON_AddArrayToObject(json, "steps");
     for (int index = 0; index < plan->step_count; index++)
         cJSON_AddItemToArray(steps, step_to_json(graph, &plan->steps[index]));
-    return json_take_text(json, arena);
+    return shapes_freeze(&(Shapes){.fixed = options->shapes}, json_take_text(json, arena), arena);
 }

@@ -79,8 +79,13 @@ bool sweep_load(Store *store, const Target *target, const Hardware *hardware, Sw
     if (count == 0 || sweep->source == SOURCE_PREDICTED)
         return fail_input(error, "nothing was timed; record a sweep with 'tune --strategy random'");
     sweep->tasks = arena_alloc(&sweep->arena, (size_t)count * sizeof *sweep->tasks);
-    size_t bytes = stored_network_bytes(tasks, count);
+    const size_t *bytes = stored_network_bytes(store, tasks, count, &sweep->arena, error);
+    if (!bytes)
+        return false;
+    note_generic_tasks(tasks, count);
     for (const StoredTask *stored = tasks; stored < tasks + count; stored++) {
+        if (stored->op.varying)
+            continue;
         SweepTask *task = &sweep->tasks[sweep->task_count];
         *task = (SweepTask){
             {stored->op, stored->count, (const char **)stored->names, stored->name_count},
@@ -89,11 +94,11 @@ bool sweep_load(Store *store, const Target *target, const Hardware *hardware, Sw
                         error))
             return fail_within(error, "%s", stored->key);
         sweep->task_count++;
-        task->space.network_bytes = bytes;
+        task->space.network_bytes = bytes[stored - tasks];
         if (!load_points(store, stored->id, sweep, task, error))
             return fail_within(error, "%s", stored->key);
     }
-    return true;
+    return sweep->task_count > 0 || fail_input(error, "it has only generic tasks");
 }
 
 void sweep_free(Sweep *sweep) {

@@ -11,9 +11,13 @@ enum { HOPELESS_FAILURES = 16 }; /* with no good trial anywhere, so many end the
 /* Until the first round has shown better. */
 static const double GUESSED_BUILD_S = 0.25, GUESSED_DATA_S_PER_MAC = 5e-10;
 
+const Target *task_target(const TuneOptions *options, const Task *task) {
+    return task->op.varying ? target_for_op(options->hardware, &task->op) : options->target;
+}
+
 static bool open_task(const TuneOptions *options, const Task *task, TaskState *state,
                       Error *error) {
-    const Target *target = options->target;
+    const Target *target = task_target(options, task);
     Space *space = &state->history.space;
     if (!space_open(space, target->generator, options->hardware, &task->op, options->threads,
                     error))
@@ -39,7 +43,8 @@ static bool open_tasks(Tuning *tuning, const Workload *workload, Error *error) {
          task++) {
         bool last_hope =
             tuning->task_count == 0 && task == &workload->tasks[workload->task_count - 1];
-        tuning->tasks[tuning->task_count].network_bytes = bytes;
+        tuning->tasks[tuning->task_count].network_bytes =
+            task->network_bytes ? task->network_bytes : bytes;
         if (open_task(options, task, &tuning->tasks[tuning->task_count], error))
             tuning->task_count++;
         else if (error->kind != ERROR_INPUT || last_hope || !options->refused)
@@ -169,6 +174,15 @@ static bool measure_all(Tuning *tuning, Error *error) {
     bool ok = pool_start(tuning, error) && run_stages(tuning, error);
     pool_stop(tuning);
     return ok;
+}
+
+void summary_add(TuneSummary *sum, const TuneSummary *more) {
+    funnel_add(&sum->funnel, &more->funnel);
+    sum->enumerate_s += more->enumerate_s;
+    sum->measured += more->measured;
+    sum->failed += more->failed;
+    sum->retimed += more->retimed;
+    sum->waited_s += more->waited_s;
 }
 
 bool tune_workload(const Workload *workload, const TuneOptions *options, TuneSummary *summary,

@@ -64,6 +64,11 @@ typedef struct {
     bool out_of_time;
 } TuneSummary;
 
+const Target *task_target(const TuneOptions *options, const Task *task);
+
+/* Adds the counts of MORE, which followed SUM's run. */
+void summary_add(TuneSummary *sum, const TuneSummary *more);
+
 /* Goes on from what the store holds. SUMMARY is filled, and finished trials are in the store, even
  * after a failure or an interrupt. A task whose every candidate failed is a failure, and so is the
  * loss or hang of the last board. A task that the target refuses is left out, unless it refuses

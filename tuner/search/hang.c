@@ -120,10 +120,14 @@ bool hang_time(Tuning *tuning, const Batch *batch, const int *places, int count,
         trials[index] = batch->trials[places[index]];
         candidates[index] = task_kernel(task, trials[index])->made.candidate;
     }
-    if (!is_guarded(task))
-        return board_time(tuning, batch->board, candidates, count, options, results, error);
-    if (time_under_marks(tuning, batch, trials, candidates, count, options, results, error))
-        return true;
+    bool ok =
+        is_guarded(task)
+            ? time_under_marks(tuning, batch, trials, candidates, count, options, results, error)
+            : board_time(tuning, batch->board, candidates, count, options, results, error);
+    for (int index = 0; ok && index < count; index++)
+        trial_take_mean(&task->task->op, &results[index]);
+    if (ok || !is_guarded(task))
+        return ok;
     Error later;
     if (history_incumbent(&task->history) < 0 && !record_picks(tuning, &later))
         log_warning("%s", later.message);

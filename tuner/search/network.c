@@ -86,15 +86,6 @@ static bool find_close_calls(const Network *network, Workload *close, Error *err
     return ok;
 }
 
-static void add_summary(TuneSummary *sum, const TuneSummary *more) {
-    funnel_add(&sum->funnel, &more->funnel);
-    sum->enumerate_s += more->enumerate_s;
-    sum->measured += more->measured;
-    sum->failed += more->failed;
-    sum->retimed += more->retimed;
-    sum->waited_s += more->waited_s;
-}
-
 /* START is the time by the options' clock at which their SPENT_S held. */
 static bool tune_close_calls(Network *network, const Workload *workload, double start,
                              TuneSummary *summary, Error *error) {
@@ -110,7 +101,7 @@ static bool tune_close_calls(Network *network, const Workload *workload, double 
         TuneSummary more;
         Error later;
         ok = tune_workload(&close, &options, &more, error);
-        add_summary(summary, &more);
+        summary_add(summary, &more);
         ok = (!more.started || collect_tasks(network, true, ok ? error : &later)) && ok;
     }
     workload_free(&close);

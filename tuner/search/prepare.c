@@ -76,7 +76,8 @@ static int64_t task_bytes(const TaskState *task, int kernels) {
     const Op *op = &task->task->op;
     int64_t tensors = op_input_elements(op) + (1 + op->residual) * op_output_elements(op);
     int copies = task->history.space.generator->arrange ? 2 : 1;
-    return dtype_size(op->dtype) * (copies * tensors + (1 + kernels) * op_weight_elements(op));
+    return max_int(op->shape_count, 1) * dtype_size(op->dtype) *
+           (copies * tensors + (1 + kernels) * op_weight_elements(op));
 }
 
 static int64_t round_bytes(const Round *round) {

@@ -65,7 +65,7 @@ static bool find_pieces(Split *split, const Workload *workload, Pieces *pieces, 
     for (int index = 0; index < workload->task_count; index++) {
         const Task *task = &workload->tasks[index];
         Space space;
-        if (!space_open(&space, options->target->generator, options->hardware, &task->op,
+        if (!space_open(&space, task_target(options, task)->generator, options->hardware, &task->op,
                         options->threads, error)) {
             bool last_hope = pieces->count == 0 && index == workload->task_count - 1;
             if (error->kind != ERROR_INPUT || last_hope || !options->refused)
@@ -97,8 +97,7 @@ static int compare_places(const void *left, const void *right) {
 }
 
 static void take(Split *split, const Task *task) {
-    for (int name = 0; name < task->name_count; name++)
-        workload_add(&split->share, &task->op, task->names[name], name ? 0 : task->count);
+    workload_include(&split->share, task, task->network_bytes);
 }
 
 /* Gives each piece, from the largest, to the shard with the least work so far. */
@@ -145,12 +144,12 @@ static void add_choice(Split *split, Pieces pieces, const char *plan) {
     cJSON_AddItemToArray(split->choices, choice);
 }
 
-static bool split_list(Split *split, const Workload *workload, Error *error) {
+static bool split_list(Split *split, const Workload *workload, const char *plan, Error *error) {
     Pieces pieces;
     if (!find_pieces(split, workload, &pieces, error))
         return false;
     divide(split, pieces);
-    add_choice(split, pieces, NULL);
+    add_choice(split, pieces, plan);
     return true;
 }
 
@@ -222,15 +221,15 @@ static bool tune_share(const Split *split, const Workload *whole, TuneSummary *s
     return summary->started;
 }
 
-bool tune_shard(Shard shard, const Graph *graph, const PlanOptions *planning,
-                const Workload *workload, const TuneOptions *options, TuneSummary *summary,
-                Error *error) {
+static bool split_and_tune(Shard shard, const Graph *graph, const PlanOptions *planning,
+                           const char *plan, const Workload *workload, const TuneOptions *options,
+                           TuneSummary *summary, Error *error) {
     *summary = (TuneSummary){0};
     TuneOptions timed = *options;
     double start = clock_seconds();
     Split split = {shard, &timed, .choices = cJSON_CreateArray()};
     bool ok = (graph ? split_model(&split, graph, planning, error)
-                     : split_list(&split, workload, error)) &&
+                     : split_list(&split, workload, plan, error)) &&
               record_split(&split, error);
     timed.spent_s += clock_seconds() - start;
     ok = ok && tune_share(&split, workload, summary, error);
@@ -238,4 +237,15 @@ bool tune_shard(Shard shard, const Graph *graph, const PlanOptions *planning,
     workload_free(&split.share);
     arena_free(&split.arena);
     return ok;
+}
+
+bool tune_shard(Shard shard, const Graph *graph, const PlanOptions *planning,
+                const Workload *workload, const TuneOptions *options, TuneSummary *summary,
+                Error *error) {
+    return split_and_tune(shard, graph, planning, NULL, workload, options, summary, error);
+}
+
+bool tune_planned_shard(Shard shard, const char *plan, const Workload *workload,
+                        const TuneOptions *options, TuneSummary *summary, Error *error) {
+    return split_and_tune(shard, NULL, NULL, plan, workload, options, summary, error);
 }

@@ -19,3 +19,7 @@ bool shard_parse(const char *text, Shard *shard, Error *error);
 bool tune_shard(Shard shard, const Graph *graph, const PlanOptions *planning,
                 const Workload *workload, const TuneOptions *options, TuneSummary *summary,
                 Error *error);
+
+/* The same for the tasks of a frozen PLAN that every shard agrees on. */
+bool tune_planned_shard(Shard shard, const char *plan, const Workload *workload,
+                        const TuneOptions *options, TuneSummary *summary, Error *error);

@@ -195,6 +195,11 @@ static bool untried_algorithm(const History *history, Config *config) {
  * every other trial is a neighbour. */
 static bool propose(const History *history, Random *random, Config *config) {
     Surrogate surrogate = {.history = history, .random = random, .best_gain = -1};
+    const Shortlist *shortlist = &history->shortlist;
+    if (shortlist->count > 0 && history_is_new(history, &shortlist->points[0].config)) {
+        *config = shortlist->points[0].config;
+        return true;
+    }
     if (history->trial_count <= 1 || !learn(&surrogate))
         return model_strategy.propose(history, random, config);
     if (untried_algorithm(history, config))
