@@ -14,3 +14,4 @@ typedef struct {
  * was read, even after a failure. */
 void stream_deployment(Stream *stream, Deployment *deployment, BlobTable *blobs);
 void stream_hardware(Stream *stream, Hardware *hardware);
+void stream_record(Stream *stream, const char *name, const Field *fields, void *record);

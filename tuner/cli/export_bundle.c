@@ -57,10 +57,12 @@ static bool count_misses(Export *job, const Graph *graph, const Plan *plan, Erro
     }
     if (job->misses > MISSES_SHOWN)
         text_printf(&job->missed, "\n  and %d more", job->misses - MISSES_SHOWN);
-    return hits || !job->misses ||
+    /* A table of an operator list may well cover only a part of a model. */
+    bool foreign = job->options.table->plan ? job->misses > hits : job->misses && !hits;
+    return !foreign ||
            fail_input(error,
-                      "%s was tuned for another model or shape: it has none of its layers:%s",
-                      job->folder, text_string(&job->missed));
+                      "%s was tuned for another model or shape: it lacks %d of these %d layers:%s",
+                      job->folder, job->misses, job->misses + hits, text_string(&job->missed));
 }
 
 static bool check_strict(const Export *job, Error *error) {

@@ -1,5 +1,5 @@
-/* The hardware in a bundle's index. Its fields go by name, so that descriptions may gain and lose
- * fields within one format. */
+/* Structures with tables of fields, in a bundle's index. The fields go by name, so that a structure
+ * may lose some and gain optional ones within one format. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -77,28 +77,38 @@ static bool set_field(const Field *field, const Entry *entry, void *value) {
     return valid || field->flags & FIELD_OPTIONAL;
 }
 
-static void read_fields(Stream *stream, Hardware *hardware) {
+static void read_fields(Stream *stream, const HardwareSection *sections, char *record) {
     for (Entry entry = {0}; stream_entry(stream, &entry), !stream->failed && *entry.section;)
-        for (const HardwareSection *section = hardware_sections; section->name; section++) {
-            const Field *field = fields_find(section->fields, entry.name);
-            if (field && strcmp(section->name, entry.section) == 0 &&
-                !set_field(field, &entry, (char *)hardware + section->offset + field->offset))
+        for (const HardwareSection *section = sections; section->name; section++) {
+            const Field *field = strcmp(section->name, entry.section) == 0
+                                     ? fields_find(section->fields, entry.name)
+                                     : NULL;
+            if (field && !set_field(field, &entry, record + section->offset + field->offset))
                 stream_refuse(stream, field->name);
         }
 }
 
-/* Writes the target's fields, or refuses any that reading has left without a valid value. */
-static void visit_fields(Stream *stream, Hardware *hardware) {
-    for (const HardwareSection *section = hardware_sections; section->name; section++)
-        for (const Field *field = section->fields;
-             section->targets >> hardware->target & 1 && field->name; field++) {
-            void *value = (char *)hardware + section->offset + field->offset;
+/* Of the sections that TARGET has. Reading must leave each field with a valid value. */
+static void stream_sections(Stream *stream, const HardwareSection *sections, TargetKind target,
+                            char *record) {
+    if (!stream->written)
+        read_fields(stream, sections, record);
+    for (const HardwareSection *section = sections; section->name; section++)
+        for (const Field *field = section->fields; section->targets >> target & 1 && field->name;
+             field++) {
+            void *value = record + section->offset + field->offset;
             Entry entry = make_entry(section->name, field, value);
             if (stream->written)
                 stream_entry(stream, &entry);
             else if (!set_field(field, &entry, value))
                 stream_refuse(stream, field->name);
         }
+    if (stream->written)
+        stream_entry(stream, &(Entry){0});
+}
+
+void stream_record(Stream *stream, const char *name, const Field *fields, void *record) {
+    stream_sections(stream, (HardwareSection[]){{name, 0, fields, ~0U}, {0}}, TARGET_CPU, record);
 }
 
 void stream_hardware(Stream *stream, Hardware *hardware) {
@@ -111,9 +121,5 @@ void stream_hardware(Stream *stream, Hardware *hardware) {
     if (!set_choice(target_names, target, &kind))
         stream_refuse(stream, "target");
     hardware->target = (TargetKind)kind;
-    if (!stream->written)
-        read_fields(stream, hardware);
-    visit_fields(stream, hardware);
-    if (stream->written)
-        stream_entry(stream, &(Entry){0});
+    stream_sections(stream, hardware_sections, hardware->target, (char *)hardware);
 }
