@@ -85,8 +85,9 @@ static double unfetched_share(const Space *space, const CpuPlan *plan) {
     return 1 - (1 - after_prefetch) * streams / 2;
 }
 
-static Execution find_work(const Space *space, const Config *config, CoreWork *core,
-                           Traffic *traffic) {
+/* GENERIC is NULL, or the generic point that CONFIG stands for. */
+static Execution find_work(const Space *space, const Config *config, const Config *generic,
+                           CoreWork *core, Traffic *traffic) {
     Space inner;
     Config inner_config;
     bool direct = config->values[CPU_LOWERING] == LOWERING_DIRECT;
@@ -97,15 +98,20 @@ static Execution find_work(const Space *space, const Config *config, CoreWork *c
     CpuPlan plan = cpu_plan(tiled, direct ? config : &inner_config, 0);
     *core =
         direct ? cpu_core_work(space, &plan) : cpu_patch_core_work(space, patches, tiled, &plan);
+    if (generic)
+        cpu_add_edge_work(tiled, &plan, generic,
+                          !direct || cpu_facts(cpu_nominal(space))->any_width,
+                          direct ? 1 : patches->points, core);
     *traffic = direct ? cpu_traffic(space, &plan) : cpu_patch_traffic(space, patches, tiled, &plan);
     return (Execution){busiest_share(tiled, &plan), unfetched_share(tiled, &plan),
                        usable_threads(space) > 1 && plan.parts > 1};
 }
 
-static void predict(const Space *space, const Config *config, Prediction *prediction) {
+static void predict_as(const Space *space, const Config *config, const Config *generic,
+                       Prediction *prediction) {
     CoreWork core;
     Traffic traffic;
-    Execution execution = find_work(space, config, &core, &traffic);
+    Execution execution = find_work(space, config, generic, &core, &traffic);
     int threads = usable_threads(space);
     price(space, &core, &traffic, execution, prediction);
     double working_us = prediction->time_us - prediction->terms_us[HANDOFF];
@@ -118,6 +124,10 @@ static void predict(const Space *space, const Config *config, Prediction *predic
     count[INTO_L1] = traffic.l2 / MISS_BYTES;
     count[INTO_L2] = larger(traffic.l3, traffic.dram) / MISS_BYTES;
     count[FROM_DRAM] = traffic.dram / MISS_BYTES;
+}
+
+static void predict(const Space *space, const Config *config, Prediction *prediction) {
+    predict_as(space, config, NULL, prediction);
 }
 
 static double lowering_bound_us(const Space *space, const Config *config, int fixed) {
@@ -164,7 +174,7 @@ const CostModel cpu_model = {
 
 static void predict_generic(const Space *space, const Config *config, Prediction *prediction) {
     Config concrete = cpu_concrete_config(space, config, CPU_KNOB_COUNT);
-    predict(space, &concrete, prediction);
+    predict_as(space, &concrete, config, prediction);
 }
 
 static double generic_bound_us(const Space *space, const Config *config, int fixed) {

@@ -183,6 +183,36 @@ CoreWork cpu_core_work(const Space *space, const CpuPlan *plan) {
     };
 }
 
+/* One step of the micro-kernels that cover a row in a generic kernel, for one panel. */
+static double generic_row_cycles(const Space *space, int vectors, int pixels, bool any_width) {
+    int blocks = cpu_facts(space)->width / pixels, rest = cpu_facts(space)->width % pixels;
+    double cycles = blocks * step_cycles(space, vectors, pixels);
+    for (int width; rest; rest -= width) {
+        width = any_width ? rest & -rest : rest;
+        cycles += step_cycles(space, vectors, width);
+    }
+    return cycles;
+}
+
+void cpu_add_edge_work(const Space *space, const CpuPlan *plan, const Config *config,
+                       bool any_width, int points, CoreWork *work) {
+    const CpuFacts *facts = cpu_facts(space);
+    int vectors = config->values[CPU_VECTORS], pixels = config->values[CPU_PIXELS];
+    int full = facts->channels / (vectors * facts->lanes),
+        rest = group_vectors(facts) - full * vectors;
+    double row = full * generic_row_cycles(space, vectors, pixels, any_width), calls;
+    if (space->op.varying & VARY_OUT_C)
+        row += rest * generic_row_cycles(space, 1, pixels, any_width);
+    else if (rest)
+        row += generic_row_cycles(space, rest, pixels, any_width);
+    double even = sweep_cycles(space, plan->vectors, plan->pixels, &calls);
+    double steps = (double)points * plan->chunks * plan->runs * plan->run_steps;
+    work->macs += steps * larger(row_count(facts) * row - even, 0);
+    int pieces = any_width ? __builtin_popcount((unsigned)(facts->width % pixels)) : 0;
+    work->loops += calls / plan->blocks * points * plan->chunks * larger(pieces - 1, 0) *
+                   space->hardware->cpu.call_cycles;
+}
+
 CoreWork cpu_least_core_work(const Space *space, const Config *config, int fixed) {
     const CpuFacts *facts = cpu_facts(space);
     const CpuDescription *cpu = &space->hardware->cpu;

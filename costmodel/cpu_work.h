@@ -29,6 +29,12 @@ CoreWork cpu_patch_core_work(const Space *space, const Patches *patches, const S
 Traffic cpu_patch_traffic(const Space *space, const Patches *patches, const Space *inner,
                           const CpuPlan *plan);
 
+/* Adds what a generic kernel's narrower micro-kernels cost beyond PLAN, which is the static plan
+ * most like its point CONFIG. SPACE is the one that is tiled, and is multiplied at POINTS points.
+ */
+void cpu_add_edge_work(const Space *space, const CpuPlan *plan, const Config *config,
+                       bool any_width, int points, CoreWork *work);
+
 /* In each field, no more than for any point that begins with CONFIG's first FIXED knobs. */
 CoreWork cpu_least_core_work(const Space *space, const Config *config, int fixed);
 CoreWork cpu_least_patch_core_work(const Space *space, const Config *config, int fixed);

@@ -29,18 +29,10 @@ static Code address_in(const Kernel *kernel, Operand operand, int pixel, int vec
                : cpu_code("%s + %ld", name, pixel * kernel->pixel[operand] + offset);
 }
 
-/* CHANNELS is as in RegisterTile. */
-static void emit_copy(const Kernel *kernel, Code to, Code from, long channels) {
-    if (channels)
-        text_line(kernel->text, "__builtin_memcpy(%s, %s, %ld);", to.text, from.text,
-                  channels * kernel->element);
-    else
-        text_line(kernel->text, "copy_some(%s, (char *)%s, lanes * %ld, %ld);", to.text, from.text,
-                  kernel->element, kernel->facts->lanes * kernel->element);
-}
-
 static long channels_from(const Kernel *kernel, RegisterTile tile, int vector, int vectors) {
     int lanes = kernel->facts->lanes;
+    if (!tile.channels)
+        return lanes;
     return min_int(tile.channels - vector * lanes, vectors * lanes);
 }
 
@@ -55,14 +47,16 @@ static void emit_float_store(const Kernel *kernel, RegisterTile tile, int pixel,
         text_line(text, "y = %s(y + %s(%s));", op->residual_relu ? "relu" : "",
                   half ? "load_halves" : "*(const vf *)",
                   address_in(kernel, OPERAND_RESIDUAL, pixel, vector).text);
+    Code place = tile.channels ? output : cpu_code("place + %d * tile->output_pixel", pixel);
     if (half && kernel->checked)
         text_line(text, "checked_results((vf[]){y}, %s, %s);",
-                  channels ? cpu_code("%ld", channels).text : "lanes", output.text);
+                  tile.channels ? cpu_code("%ld", channels).text : "lanes", place.text);
     const char *type = half ? "half_vs" : "vf", *value = half ? "to_halves(y)" : "y";
     if (channels == kernel->facts->lanes)
         text_line(text, "*(%s *)(%s) = %s;", type, output.text, value);
     else
-        emit_copy(kernel, output, cpu_code("(%s[]){%s}", type, value), channels);
+        text_line(text, "__builtin_memcpy(%s, (%s[]){%s}, %ld);", output.text, type, value,
+                  channels * kernel->element);
 }
 
 /* Appends the rounded value of the tile's INDEXth vector, counting along pixels' channels. */
@@ -103,9 +97,9 @@ static void emit_byte_stores(const Kernel *kernel, RegisterTile tile) {
     int piece = tile.vectors % 4 == 0 ? 4 : tile.vectors % 2 == 0 ? 2 : 1;
     for (int pixel = 0; pixel < tile.pixels; pixel++)
         for (int vector = 0; vector < tile.vectors; vector += piece)
-            emit_copy(kernel, address_in(kernel, OPERAND_OUTPUT, pixel, vector),
-                      cpu_code("(char *)bytes + %d",
-                               (pixel * tile.vectors + vector) * kernel->facts->lanes),
+            text_line(kernel->text, "__builtin_memcpy(%s, (char *)bytes + %d, %ld);",
+                      address_in(kernel, OPERAND_OUTPUT, pixel, vector).text,
+                      (pixel * tile.vectors + vector) * kernel->facts->lanes,
                       channels_from(kernel, tile, vector, piece));
 }
 
@@ -134,13 +128,7 @@ static void emit_pointer(const Kernel *kernel, RegisterTile tile, const char *ty
         text_line(text, "%s += tile->vector * %ld;", name, vector);
 }
 
-void cpu_emit_epilogue(const Kernel *kernel, RegisterTile tile) {
-    text_line(kernel->text, "const Scalars *scalars = tile->scalars;");
-    if (!tile.channels)
-        text_line(kernel->text, "long lanes = tile->lanes;");
-    emit_pointer(kernel, tile, "char", OPERAND_OUTPUT);
-    if (kernel->op->residual)
-        emit_pointer(kernel, tile, "const char", OPERAND_RESIDUAL);
+static void emit_stores(const Kernel *kernel, RegisterTile tile) {
     if (kernel->op->dtype == DTYPE_INT8) {
         emit_integer_epilogue(kernel, tile);
         return;
@@ -149,4 +137,26 @@ void cpu_emit_epilogue(const Kernel *kernel, RegisterTile tile) {
     for (int pixel = 0; pixel < tile.pixels; pixel++)
         for (int vector = 0; vector < tile.vectors; vector++)
             emit_float_store(kernel, tile, pixel, vector);
+}
+
+/* A vector that overhangs the channels is stored whole on the stack, and copied from there. */
+static void emit_stores_of_some_lanes(const Kernel *kernel, RegisterTile tile) {
+    Text *text = kernel->text;
+    long whole = kernel->facts->lanes * kernel->element;
+    text_line(text, "char spare[%ld], *place = output;", tile.pixels * whole);
+    text_line(text, "long lanes = tile->lanes;");
+    text_line(text, "if (lanes < LANES)");
+    text_line(text, "    output = spare, output_pixel = %ld;", whole);
+    emit_stores(kernel, tile);
+    text_line(text, "if (lanes < LANES)");
+    text_line(text, "    store_rows(place, tile->output_pixel, spare, %ld, lanes * %ld, %d);",
+              whole, kernel->element, tile.pixels);
+}
+
+void cpu_emit_epilogue(const Kernel *kernel, RegisterTile tile) {
+    text_line(kernel->text, "const Scalars *scalars = tile->scalars;");
+    emit_pointer(kernel, tile, "char", OPERAND_OUTPUT);
+    if (kernel->op->residual)
+        emit_pointer(kernel, tile, "const char", OPERAND_RESIDUAL);
+    (tile.channels ? emit_stores : emit_stores_of_some_lanes)(kernel, tile);
 }

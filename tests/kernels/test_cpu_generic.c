@@ -60,7 +60,8 @@ static bool draw_case(Random *random, const Hardware *hardware, int index, Case 
     Op op = random_op(random, (DType[]){DTYPE_FP32, DTYPE_INT8, DTYPE_FP16}[index % 3]);
     unsigned allowed = VARY_BATCH | VARY_IN_W | (op.kind == OP_CONV2D ? VARY_IN_H : 0) |
                        (op.const_b ? 0 : VARY_IN_C | VARY_OUT_C);
-    op.varying = allowed & (unsigned)(random_next(random) | random_next(random));
+    uint64_t bits = random_next(random);
+    op.varying = allowed & (unsigned)(bits | bits >> 32);
     if (!op.varying || (index % 4 == 1 && !cpu_channels_vary(&op)))
         return false;
     int threads = random_between(random, 1, 6);

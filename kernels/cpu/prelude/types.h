@@ -66,18 +66,25 @@ INLINE long floord(long n, long d) {
     return (n < 0 ? n - d + 1 : n) / d;
 }
 
-/* Copies at most WHOLE bytes, which is a constant power of two up to a vector. */
 #define COPY_PIECE(size)                                                                           \
-    if ((size) <= whole && bytes & (size))                                                         \
+    if (bytes & (size))                                                                            \
     __builtin_memcpy(to, from, size), to += (size), from += (size)
-INLINE void copy_some(char *to, const char *from, long bytes, long whole) {
-    COPY_PIECE(64);
+
+/* Copies fewer than 64 bytes. */
+INLINE void copy_some(char *to, const char *from, long bytes) {
     COPY_PIECE(32);
     COPY_PIECE(16);
     COPY_PIECE(8);
     COPY_PIECE(4);
     COPY_PIECE(2);
     COPY_PIECE(1);
+}
+
+/* Stores the first BYTES of each of COUNT rows, which are WHOLE bytes apart at FROM. */
+static __attribute__((noinline, unused)) void store_rows(char *to, long pitch, const char *from,
+                                                         long whole, long bytes, long count) {
+    for (; count--; to += pitch, from += whole)
+        copy_some(to, from, bytes);
 }
 
 INLINE vf splat(float x) {
