@@ -64,7 +64,8 @@ END
 main_job() (
     cd "$(mktemp -d -p "$scratch")"
     ln -s "$1/bin/nputune" linked
-    cp "$model" model.onnx
+    # The file's last byte is its opset, 6. Conv is the same in 7, the first that nputune reads.
+    { head -c -1 "$model"; printf '\7'; } >model.onnx
     print_input >x.npy
     quietly ./linked --version
     quietly ./linked tune model.onnx --out tuned --trials 2 --threads 1

@@ -33,4 +33,10 @@ add_dependencies(tuner_test_bundle nputune-rt-static)
 target_link_options(tuner_test_bundle_memory PRIVATE
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)
 
+add_test(NAME installed_copy
+         COMMAND ${PROJECT_SOURCE_DIR}/scripts/check_install.sh ${PROJECT_BINARY_DIR})
+if(NPUTUNE_SANITIZE)
+  set_tests_properties(installed_copy PROPERTIES ENVIRONMENT CFLAGS=-fsanitize=${NPUTUNE_SANITIZE})
+endif()
+
 add_subdirectory(fuzz)

@@ -79,7 +79,7 @@ void manual_page(Text *text) {
 
 /* What completion.bash offers for a PLACEHOLDER, beside any words. */
 static const char *path_kind(const char *placeholder) {
-    static const char *const files[] = {"FILE", "PATH", "TABLE", "WORKLOAD", "HW", ".csv", ".onnx"};
+    static const char *const files[] = {"FILE", "PATH", "TABLE", "HW", ".csv", ".onnx"};
     for (int i = 0; i < COUNT_OF(files); i++)
         if (strstr(placeholder, files[i]))
             return "files";
