@@ -6,7 +6,7 @@
 
 #include "base/blob.h"
 
-enum { PROTOCOL_VERSION = 5, FRAME_MAX_HEADER_BYTES = 64 << 20 };
+enum { PROTOCOL_VERSION = 6, FRAME_MAX_HEADER_BYTES = 64 << 20 };
 
 typedef struct {
     int input, output;

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/blob.h"
+#include "hw/rknpu/rule.h"
 
 enum {
     BUFFER_ALIGNMENT = 64,
@@ -84,7 +85,10 @@ typedef struct {
     int relocation_count;
 } NpuJob;
 
-typedef enum { STEP_CPU, STEP_NPU } StepKind;
+/* A STEP_RULE is a layer on the NPU at whatever shape its call's sizes give. It stands on queue 0
+ * like a CPU step, and becomes jobs and CPU steps at load: a change of its sizes or arguments takes
+ * effect at the next load. */
+typedef enum { STEP_CPU, STEP_NPU, STEP_RULE } StepKind;
 
 /* The steps of one queue run in order. A step also waits for the earlier steps that it lists, and
  * for no others. One thread takes the steps in the program's order: it waits as needed, and then
@@ -105,8 +109,9 @@ typedef struct {
     int wait_count;
     BufferRange *reads, *writes;
     int read_count, write_count;
-    CpuCall call; /* of a STEP_CPU */
+    CpuCall call; /* of a STEP_CPU or STEP_RULE */
     NpuJob job;   /* of a STEP_NPU */
+    RknpuRule rule; /* of a STEP_RULE */
 } Step;
 
 /* A zeroed Program is empty and ready. It owns its strings and arrays, and a reference to each
@@ -129,6 +134,7 @@ int program_add_npu_buffer(Program *program, const char *name, BufferRole role, 
 int program_add_module(Program *program, Blob *code);
 int program_add_call(Program *program, const char *name, const CpuCall *call);
 int program_add_job(Program *program, const char *name, int queue, const NpuJob *job);
+int program_add_rule(Program *program, const char *name, const CpuCall *call, const RknpuRule *rule);
 
 void program_add_wait(Program *program, int step, int earlier_step);
 void program_add_read(Program *program, int step, BufferRange range);

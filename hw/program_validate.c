@@ -1,4 +1,5 @@
 #include "hw/program.h"
+#include "hw/rknpu/expand.h"
 
 static bool validate_buffer(const Buffer *buffer, Error *error) {
     if (buffer->size > BUFFER_MAX_BYTES)
@@ -129,7 +130,8 @@ static bool validate_step(const Program *program, int index, Error *error) {
             return fail_input(error, "it waits for step %d, which is not an earlier one",
                               step->waits[i]);
     return validate_accesses(program, step, error) &&
-           (step->kind == STEP_NPU ? validate_job : validate_call)(program, step, error);
+           (step->kind == STEP_NPU ? validate_job : validate_call)(program, step, error) &&
+ (step->kind != STEP_RULE || rknpu_validate_rule_step(program, step, error));
 }
 
 bool program_validate(const Program *program, Error *error) {

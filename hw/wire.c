@@ -12,7 +12,7 @@
 enum { PROGRAM_FORMAT = 1 };
 
 static const char *const role_names[] = {"constant", "input", "output", "temporary", NULL};
-static const char *const kind_names[] = {"cpu", "npu", NULL};
+static const char *const kind_names[] = {"cpu", "npu", "rule", NULL};
 
 static const Field program_fields[] = {
     {FIELD_OF(Program, threads), FIELD_INT, 0, PROGRAM_MAX_THREADS},
@@ -214,6 +214,8 @@ static cJSON *step_to_json(const Step *step) {
         write_job(&step->job, json);
     else
         write_call(&step->call, json);
+    if (step->kind == STEP_RULE)
+        cJSON_AddItemToObject(json, "rule", rknpu_rule_to_json(&step->rule));
     return json;
 }
 
@@ -292,7 +294,8 @@ static bool read_step(const cJSON *json, Step *step, Error *error) {
            read_ranges(json, "reads", &step->reads, &step->read_count, error) &&
            read_ranges(json, "writes", &step->writes, &step->write_count, error) &&
            (step->kind == STEP_NPU ? read_job(json, &step->job, error)
-                                   : read_call(json, &step->call, error));
+                                   : read_call(json, &step->call, error)) &&
+ (step->kind != STEP_RULE || rknpu_rule_from_json(cJSON_GetObjectItem(json, "rule"), &step->rule, error));
 }
 
 bool program_from_json(const cJSON *json, const BlobList *blobs, Program *program, Error *error) {

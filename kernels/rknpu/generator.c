@@ -31,7 +31,7 @@ static bool share(Emitter *emitter, const char *name, Blob *blob, int *buffers) 
     if (!blob)
         return false;
     for (int core = 0; core < emitter->plan.cores; core++) {
-        int space = emitter_space(emitter, core);
+        int space = rknpu_core_space(&emitter->plan, core);
         buffers[core] = core > 0 && space == SPACE_NPU
                             ? buffers[0]
                             : program_add_npu_buffer(&emitter->build->program, name,
@@ -83,8 +83,17 @@ static bool advance(const Emitter *emitter, int core, Lane *lane, int index, Err
         lane->input = rknpu_emit_input(emitter, core, image);
     *job = (CoreJob){.image = image,
                      .block = rknpu_job_block(plan, lane->block, index % lane->image_jobs),
-                     .input = lane->input};
-    return rknpu_emit_job(emitter, core, job, error);
+                     .input = lane->input,
+                     .output = emitter_image(emitter, OPERAND_OUTPUT, image)};
+    bool int8 = plan->facts->element == 1;
+    JobLayer layer = {.plan = plan,
+                      .epilogue = &emitter->scaling.epilogue,
+                      .pad_value = int8 ? emitter->constants->input.zero_point : 0,
+                      .core = core,
+                      .weights = emitter->weights[core],
+                      .operands = emitter->operands[core],
+                      .residual = emitter_image(emitter, OPERAND_RESIDUAL, image)};
+    return rknpu_add_job(&emitter->build->program, &layer, job, error);
 }
 
 /* The cores take turns. The last has the most jobs. */

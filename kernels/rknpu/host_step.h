@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
+#include "hw/rknpu/facts.h"
 #include "kernels/generator.h"
 
 /* A window into a cube. AT is its first atom, and the pitches count atoms. */
@@ -19,19 +20,6 @@ static inline HostView host_view(BufferRef cube, int64_t height, int64_t width, 
     cube.offset += (size_t)((surface * height + row) * width + column) * 16;
     return (HostView){cube, width, height * width};
 }
-
-/* What the NPU leaves to the CPU, in this order. With nothing set, a finish is a copy. */
-typedef struct {
-    DType dtype;
-    /* 0 if the source has the operator's type. Otherwise it is this many int32 or fp32 cubes, to be
-     * summed; int8 then always gets its bias and is requantised as the NPU would. */
-    int partials;
-    bool bias; /* fp16 only */
-    /* In int8, ReLU, ReLU6 and clip stand for the clamp to [q_min, q_max], and the later
-     * activations for that clamp and then the table. */
-    Activation activation;
-    bool residual, residual_relu; /* by op.h's formulas */
-} HostEpilogue;
 
 /* Values for each channel, in the order of the cube that is finished. Arrays that the epilogue does
  * not use may be NULL. Summed int8 partials become

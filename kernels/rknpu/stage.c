@@ -87,7 +87,7 @@ InputCube rknpu_emit_input(const Emitter *emitter, int core, int image) {
     RknpuRange channels = rknpu_input_channel_range(plan, block);
     size_t size = rknpu_staged_input_bytes(plan, block);
     int buffer = program_add_npu_buffer(&emitter->build->program, "staged_input", BUFFER_TEMPORARY,
-                                        emitter_space(emitter, core), size, NULL);
+                                        rknpu_core_space(&emitter->plan, core), size, NULL);
     cube.range = (BufferRange){buffer, 0, size};
     cube.first_channel = channels.first;
     if (plan->facts->unfolded) {
@@ -99,11 +99,6 @@ InputCube rknpu_emit_input(const Emitter *emitter, int core, int image) {
     cube.rows = rows.count;
     copy_input(emitter, channels.count, start_of(input), &cube);
     return cube;
-}
-
-size_t rknpu_staged_offset(const RknpuPlan *plan, RknpuBlock job, int kernel_tile) {
-    job.kernel_end = kernel_tile;
-    return rknpu_partial_bytes(plan, job) - (plan->facts->shared_cube ? RKNPU_CUBE_GAP : 0);
 }
 
 /* Tiles have the full width, so each surface of one is a single run of pixels. */

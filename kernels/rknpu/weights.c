@@ -2,22 +2,6 @@
 
 #include <string.h>
 
-RknpuRange rknpu_partial_channels(const RknpuPlan *plan, int partial) {
-    int first = partial % plan->slices * plan->slice_channels;
-    return (RknpuRange){first, (int)min_int(plan->slice_channels, plan->facts->channels - first)};
-}
-
-size_t rknpu_weight_offset(const RknpuPlan *plan, int partial, int kernel) {
-    const RknpuFacts *facts = plan->facts;
-    size_t channel_bytes = (size_t)facts->kh * facts->kw * facts->element;
-    if (facts->depthwise)
-        return channel_bytes * ((size_t)partial * facts->kernels + kernel);
-    RknpuRange slice = rknpu_partial_channels(plan, partial);
-    size_t before = (size_t)(partial / plan->slices) * facts->channels + slice.first;
-    return channel_bytes *
-           (before * facts->bundles * facts->kernels + (size_t)kernel * slice.count);
-}
-
 /* The 32-bit modes know no weight zero point, so each pass takes as much of what is left of
  * w - zero point as int8 holds. */
 static Blob *offset_pass(RknpuWeights *weights, int pass, Error *error) {
@@ -114,7 +98,7 @@ Blob *rknpu_pack_weights(const Op *op, const OpConstants *constants, const Rknpu
 Blob *rknpu_pack_operands(const Op *op, const OpConstants *constants, const RknpuScaling *scaling,
                           Error *error) {
     int padded = rknpu_output_channels(op);
-    Blob *blob = blob_new(rknpu_operand_bytes(scaling) * padded, error);
+    Blob *blob = blob_new(rknpu_operand_bytes(&scaling->epilogue) * padded, error);
     if (!blob)
         return NULL;
     if (scaling->epilogue.operands == RKNPU_RECORDS) {

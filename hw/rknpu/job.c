@@ -1,9 +1,10 @@
 /* One job: its tasks, their command words and the addresses to relocate. */
+#include "hw/rknpu/job.h"
+
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "hw/rknpu/task.h"
-#include "kernels/rknpu/emitter.h"
+#include "base/numbers.h"
 
 enum { INPUT_SURFACE_STRIDE = 0x1080, STRIDE_MASK = 0xFFFFFFF };
 
@@ -25,8 +26,8 @@ static RknpuBlock tile_block(Tile tile) {
 }
 
 /* What all the operator's tasks have in common. */
-static RknpuConv common_task(const Emitter *emitter) {
-    const RknpuPlan *plan = &emitter->plan;
+static RknpuConv common_task(const JobLayer *layer) {
+    const RknpuPlan *plan = layer->plan;
     const RknpuFacts *facts = plan->facts;
     bool int8 = facts->element == 1;
     RknpuMode narrow = int8 ? RKNPU_INT8 : RKNPU_FP16;
@@ -42,8 +43,8 @@ static RknpuConv common_task(const Emitter *emitter) {
                        .dilation_h = facts->dilation_h,
                        .dilation_w = facts->dilation_w,
                        .pad_l = facts->pad_l,
-                       .pad_value = int8 ? emitter->constants->input.zero_point : 0,
-                       .epilogue = plan->partials ? (RknpuEpilogue){0} : emitter->scaling.epilogue,
+                       .pad_value = layer->pad_value,
+                       .epilogue = plan->partials ? (RknpuEpilogue){0} : *layer->epilogue,
                        .data_banks = plan->data_banks};
 }
 
@@ -60,8 +61,8 @@ static void place_input(RknpuConv *task, const RknpuPlan *plan, const InputCube 
                    (channel * plan->facts->element * cube->rows + row * RKNPU_ATOM) * plan->in_w);
 }
 
-static void place_output(RknpuConv *task, const Emitter *emitter, const CoreJob *job, Tile tile) {
-    const RknpuPlan *plan = &emitter->plan;
+static void place_output(RknpuConv *task, const JobLayer *layer, const CoreJob *job, Tile tile) {
+    const RknpuPlan *plan = layer->plan;
     int row = rknpu_tile_row(plan, tile.row);
     size_t row_bytes = (size_t)plan->out_w * RKNPU_ATOM;
     task->out_rows = rknpu_tile_row(plan, tile.row + 1) - row;
@@ -80,21 +81,21 @@ static void place_output(RknpuConv *task, const Emitter *emitter, const CoreJob 
     task->out_h = plan->out_h;
     task->at[RKNPU_AT_OUTPUT] = (uint32_t)(job->output.offset + offset);
     task->at[RKNPU_AT_RESIDUAL] =
-        (uint32_t)(emitter_image(emitter, OPERAND_RESIDUAL, job->image).offset + offset);
+        (uint32_t)(layer->residual.offset + offset);
 }
 
 /* Each tile is a layer of its own that starts inside larger cubes. */
-static RknpuConv make_task(const Emitter *emitter, const CoreJob *job, Tile tile) {
-    const RknpuPlan *plan = &emitter->plan;
-    RknpuConv task = common_task(emitter);
+static RknpuConv make_task(const JobLayer *layer, const CoreJob *job, Tile tile) {
+    const RknpuPlan *plan = layer->plan;
+    RknpuConv task = common_task(layer);
     int kernel = rknpu_tile_kernel(plan, tile.kernel);
     task.kernels = rknpu_block_kernels(plan, tile_block(tile));
     task.weight_reuse = plan->weight_reuse && tile.row > job->block.row;
     task.data_reuse = plan->data_reuse && tile.kernel > job->block.kernel;
     task.at[RKNPU_AT_WEIGHTS] = (uint32_t)rknpu_weight_offset(plan, tile.partial, kernel);
-    task.at[RKNPU_AT_BIAS] = (uint32_t)(kernel * rknpu_operand_bytes(&emitter->scaling));
+    task.at[RKNPU_AT_BIAS] = (uint32_t)(kernel * rknpu_operand_bytes(layer->epilogue));
     place_input(&task, plan, &job->input, tile);
-    place_output(&task, emitter, job, tile);
+    place_output(&task, layer, job, tile);
     return task;
 }
 
@@ -104,17 +105,17 @@ static int task_pitch(int words) {
 }
 
 /* Encodes COUNT linked tasks into COMMANDS, and lists them and their relocations in NPU_JOB. */
-static bool encode_tasks(const Emitter *emitter, int core, const CoreJob *job, int count,
+static bool encode_tasks(const JobLayer *layer, const CoreJob *job, int count,
                          uint64_t *commands, NpuJob *npu_job, Error *error) {
     const int buffers[RKNPU_AT_COUNT] = {[RKNPU_AT_INPUT] = job->input.range.buffer,
-                                         [RKNPU_AT_WEIGHTS] = emitter->weights[core],
-                                         [RKNPU_AT_BIAS] = emitter->operands[core],
+                                         [RKNPU_AT_WEIGHTS] = layer->weights,
+                                         [RKNPU_AT_BIAS] = layer->operands,
                                          [RKNPU_AT_OUTPUT] = job->output.buffer,
                                          [RKNPU_AT_RESIDUAL] =
-                                             emitter->bindings->tensors[OPERAND_RESIDUAL].buffer,
+                                             layer->residual.buffer,
                                          [RKNPU_AT_NEXT_TASK] = npu_job->commands};
     for (int index = 0; index < count; index++) {
-        RknpuConv task = make_task(emitter, job, tile_at(&emitter->plan, job->block, index));
+        RknpuConv task = make_task(layer, job, tile_at(layer->plan, job->block, index));
         int words = rknpu_task_words(&task), first = index * task_pitch(words);
         task.next_words = index + 1 < count ? words : 0;
         task.at[RKNPU_AT_NEXT_TASK] = (uint32_t)(first + task_pitch(words)) * 8;
@@ -135,38 +136,38 @@ static bool encode_tasks(const Emitter *emitter, int core, const CoreJob *job, i
 }
 
 /* A staged output has a buffer for each job, because rocket can wait only for whole buffers. */
-static BufferRange add_output(const Emitter *emitter, int core, const CoreJob *job) {
-    const RknpuPlan *plan = &emitter->plan;
+static BufferRange add_output(Program *program, const JobLayer *layer, const CoreJob *job) {
+    const RknpuPlan *plan = layer->plan;
     if (!plan->staged_output)
-        return emitter_image(emitter, OPERAND_OUTPUT, job->image);
+        return job->output;
     size_t size = rknpu_partial_bytes(plan, job->block) * max_int(plan->partials, 1);
-    int buffer = program_add_npu_buffer(&emitter->build->program, "staged_output", BUFFER_TEMPORARY,
-                                        emitter_space(emitter, core), size, NULL);
+    int buffer = program_add_npu_buffer(program, "staged_output", BUFFER_TEMPORARY,
+                                        rknpu_core_space(layer->plan, layer->core), size, NULL);
     return (BufferRange){buffer, 0, size};
 }
 
-static void add_step(const Emitter *emitter, int core, CoreJob *job, const NpuJob *npu_job) {
-    Program *program = &emitter->build->program;
-    job->step = program_add_job(program, "convolution", 1 + core, npu_job);
+static void add_step(Program *program, const JobLayer *layer, CoreJob *job, const NpuJob *npu_job) {
+    job->step = program_add_job(program, "convolution", 1 + layer->core, npu_job);
     program_add_read(program, job->step, job->input.range);
-    if (emitter->plan.facts->fused.residual)
-        program_add_read(program, job->step, emitter_image(emitter, OPERAND_RESIDUAL, job->image));
+    if (layer->plan->facts->fused.residual)
+        program_add_read(program, job->step, layer->residual);
     program_add_write(program, job->step, job->output);
 }
 
-bool rknpu_emit_job(const Emitter *emitter, int core, CoreJob *job, Error *error) {
-    RknpuConv common = common_task(emitter);
-    int count = (int)rknpu_block_work(&emitter->plan, job->block).tasks;
+bool rknpu_add_job(Program *program, const JobLayer *layer, CoreJob *job, Error *error) {
+    RknpuConv common = common_task(layer);
+    RknpuBlock block = job->block;
+    int count = (block.row_end - block.row) * (block.kernel_end - block.kernel) * (int)max_int(layer->plan->partials, 1);
     Blob *commands = blob_new((size_t)count * task_pitch(rknpu_task_words(&common)) * 8, error);
     if (!commands)
         return false;
-    job->output = add_output(emitter, core, job);
+    job->output = add_output(program, layer, job);
     NpuJob npu_job = {
-        .commands = program_add_npu_buffer(&emitter->build->program, "commands", BUFFER_CONSTANT,
-                                           emitter_space(emitter, core), commands->size, commands)};
-    bool ok = encode_tasks(emitter, core, job, count, commands->data, &npu_job, error);
+        .commands = program_add_npu_buffer(program, "commands", BUFFER_CONSTANT,
+                                           rknpu_core_space(layer->plan, layer->core), commands->size, commands)};
+    bool ok = encode_tasks(layer, job, count, commands->data, &npu_job, error);
     if (ok)
-        add_step(emitter, core, job, &npu_job);
+        add_step(program, layer, job, &npu_job);
     free(npu_job.tasks);
     free(npu_job.relocations);
     blob_release(commands);
