@@ -3,7 +3,7 @@
 #include "costmodel/rknpu.h"
 
 #include "costmodel/rknpu_core.h"
-#include "kernels/rknpu/plan.h"
+#include "kernels/rknpu/generic_space.h"
 
 enum { MACS, DPU, DMA, DRAM, TASKS, JOBS, SUBMITS, SYNCS, STAGING, FINISH, TERM_COUNT };
 
@@ -108,35 +108,44 @@ static double staging_us(const Space *space, const RknpuPlan *plan, const RknpuW
 }
 
 /* The layer ends when the slowest core's jobs are finished, or when the thread, which idles until
- * the first job ends, has done all its work. Then what the CPU wrote is synced. */
-static void predict(const Space *space, const Config *config, Prediction *prediction) {
+ * the first job ends, has done all its work. */
+static void predict_work(const Space *space, const RknpuPlan *plan, const RknpuWork *cores,
+                         const RknpuWork *total, Prediction *prediction) {
     const RknpuDescription *npu = &space->hardware->rknpu;
-    RknpuPlan plan = rknpu_plan(space, config);
-    RknpuWork total = rknpu_total_work(space, &plan);
     *prediction = (Prediction){0};
     double *us = prediction->terms_us;
-    set_counts(&total, prediction->counts);
-    price_shared(space, &total, us);
+    set_counts(total, prediction->counts);
+    price_shared(space, total, us);
 
-    double submit = npu->costs[npu->driver].submit_us, jobs = (double)total.jobs;
-    double finish = plan.staged_output
-                        ? (us[FINISH] + syncs_us(npu, total.jobs, total.output_bytes)) / jobs
+    double submit = npu->costs[npu->driver].submit_us, jobs = (double)total->jobs;
+    double finish = plan->staged_output
+                        ? (us[FINISH] + syncs_us(npu, total->jobs, total->output_bytes)) / jobs
                         : 0;
     double start = 0, first_end = INFINITY, last_end = 0;
-    for (int core = 0; core < plan.cores; core++) {
-        RknpuWork work = rknpu_core_work(space, &plan, core);
-        double busy = price_core(space, &plan, &work, us);
-        start += staging_us(space, &plan, &work);
-        first_end = fmin(first_end, start + submit + busy / (double)work.jobs);
+    for (int core = 0; core < plan->cores; core++) {
+        const RknpuWork *work = &cores[core];
+        double busy = price_core(space, plan, work, us);
+        start += staging_us(space, plan, work);
+        first_end = fmin(first_end, start + submit + busy / (double)work->jobs);
         last_end =
-            larger(last_end, start + lane_us(&plan, (double)work.jobs, busy, submit, finish));
+            larger(last_end, start + lane_us(plan, (double)work->jobs, busy, submit, finish));
         start += submit;
     }
-    double ahead = plan.staged_output ? fmin(plan.cores * plan.depth, jobs) : jobs;
-    double thread = larger(first_end, start + (ahead - plan.cores) * submit) +
+    double ahead = plan->staged_output ? fmin(plan->cores * plan->depth, jobs) : jobs;
+    double thread = larger(first_end, start + (ahead - plan->cores) * submit) +
                     (jobs - ahead) * submit + jobs * finish;
-    double closing = plan.staged_output ? syncs_us(npu, 1, 16 * total.finish.atoms) : 0;
-    prediction->time_us = larger(last_end, thread) + closing;
+    prediction->time_us = larger(last_end, thread);
+}
+
+/* At the end, what the CPU wrote is synced. */
+static void predict(const Space *space, const Config *config, Prediction *prediction) {
+    RknpuPlan plan = rknpu_plan(space, config);
+    RknpuWork total = rknpu_total_work(space, &plan), cores[NPU_MAX_CORES];
+    for (int core = 0; core < plan.cores; core++)
+        cores[core] = rknpu_core_work(space, &plan, core);
+    predict_work(space, &plan, cores, &total, prediction);
+    if (plan.staged_output)
+        prediction->time_us += syncs_us(&space->hardware->rknpu, 1, 16 * total.finish.atoms);
 }
 
 /* The least that the cores do together, whatever the knobs after the first FIXED. */
@@ -196,6 +205,38 @@ const CostModel rknpu_model = {
     .count_count = RKNPU_COUNTS,
     .predict = predict,
     .bound_us = bound_us,
+    .peak_us = peak_us,
+};
+
+static void predict_generic(const Space *space, const Config *config, Prediction *prediction) {
+    RuleTiling tiling;
+    if (!rknpu_generic_tiling(space, config, &tiling)) {
+        *prediction = (Prediction){.time_us = INFINITY};
+        return;
+    }
+    RknpuWork total = {0}, cores[NPU_MAX_CORES];
+    for (int core = 0; core < tiling.plan.cores; core++) {
+        cores[core] = rknpu_generic_core_work(&space->op, &tiling.plan, core);
+        rknpu_add_work(&total, &cores[core], 1);
+    }
+    predict_work(space, &tiling.plan, cores, &total, prediction);
+}
+
+/* One job, with an even share of the operator's own products. */
+static double bound_generic_us(const Space *space, const Config *config, int fixed) {
+    const RknpuDescription *npu = &space->hardware->rknpu;
+    const RknpuDriverCosts *costs = &npu->costs[npu->driver];
+    double cores = fixed > GENERIC_CORES ? config->values[GENERIC_CORES] : npu->cores;
+    return (costs->submit_us + costs->job_us + peak_us(space) * npu->cores / cores) * (1 - 1e-9);
+}
+
+const CostModel rknpu_generic_model = {
+    .terms = terms,
+    .term_count = TERM_COUNT,
+    .counts = counts,
+    .count_count = RKNPU_COUNTS,
+    .predict = predict_generic,
+    .bound_us = bound_generic_us,
     .peak_us = peak_us,
 };
 

@@ -16,6 +16,7 @@ typedef enum {
 } RknpuCount;
 
 extern const CostModel rknpu_model;
+extern const CostModel rknpu_generic_model; /* of a tiling rule at the operator's own shape */
 
 /* Makes HARDWARE the same chip with so many NPU cores, at other clocks. What DRAM delivers, to the
  * NPU and to the CPU, follows its clock. */

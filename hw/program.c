@@ -45,7 +45,8 @@ int program_add_job(Program *program, const char *name, int queue, const NpuJob 
     return program->step_count - 1;
 }
 
-int program_add_rule(Program *program, const char *name, const CpuCall *call, const RknpuRule *rule) {
+int program_add_rule(Program *program, const char *name, const CpuCall *call,
+                     const RknpuRule *rule) {
     int index = program_add_call(program, name, call);
     program->steps[index].kind = STEP_RULE;
     program->steps[index].rule = *rule;

@@ -109,8 +109,8 @@ typedef struct {
     int wait_count;
     BufferRange *reads, *writes;
     int read_count, write_count;
-    CpuCall call; /* of a STEP_CPU or STEP_RULE */
-    NpuJob job;   /* of a STEP_NPU */
+    CpuCall call;   /* of a STEP_CPU or STEP_RULE */
+    NpuJob job;     /* of a STEP_NPU */
     RknpuRule rule; /* of a STEP_RULE */
 } Step;
 
@@ -134,7 +134,8 @@ int program_add_npu_buffer(Program *program, const char *name, BufferRole role, 
 int program_add_module(Program *program, Blob *code);
 int program_add_call(Program *program, const char *name, const CpuCall *call);
 int program_add_job(Program *program, const char *name, int queue, const NpuJob *job);
-int program_add_rule(Program *program, const char *name, const CpuCall *call, const RknpuRule *rule);
+int program_add_rule(Program *program, const char *name, const CpuCall *call,
+                     const RknpuRule *rule);
 
 void program_add_wait(Program *program, int step, int earlier_step);
 void program_add_read(Program *program, int step, BufferRange range);

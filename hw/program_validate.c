@@ -131,7 +131,7 @@ static bool validate_step(const Program *program, int index, Error *error) {
                               step->waits[i]);
     return validate_accesses(program, step, error) &&
            (step->kind == STEP_NPU ? validate_job : validate_call)(program, step, error) &&
- (step->kind != STEP_RULE || rknpu_validate_rule_step(program, step, error));
+           (step->kind != STEP_RULE || rknpu_validate_rule_step(program, step, error));
 }
 
 bool program_validate(const Program *program, Error *error) {

@@ -295,7 +295,8 @@ static bool read_step(const cJSON *json, Step *step, Error *error) {
            read_ranges(json, "writes", &step->writes, &step->write_count, error) &&
            (step->kind == STEP_NPU ? read_job(json, &step->job, error)
                                    : read_call(json, &step->call, error)) &&
- (step->kind != STEP_RULE || rknpu_rule_from_json(cJSON_GetObjectItem(json, "rule"), &step->rule, error));
+           (step->kind != STEP_RULE ||
+            rknpu_rule_from_json(cJSON_GetObjectItem(json, "rule"), &step->rule, error));
 }
 
 bool program_from_json(const cJSON *json, const BlobList *blobs, Program *program, Error *error) {

@@ -170,21 +170,22 @@ static void unpack_cube(const Expansion *expansion, const CoreJob *job, RknpuBlo
     const RknpuPlan *plan = &expansion->tiling.plan;
     int element = plan->facts->element, kernel = rknpu_tile_kernel(plan, cube.kernel);
     int kernels = rknpu_block_kernels(plan, cube);
-    UnpackShape shape = {
-        .panels = expansion->tiling.panels,
-        .first_pixel = rknpu_tile_row(plan, cube.row) * plan->out_w,
-        .pixels = (int)rknpu_block_pixels(plan, cube),
-        .first_byte = kernel * element,
-        .bytes = (int)min_int(kernels, rule->out_c - kernel) * element,
-        .output_pitch = (int)model->sizes[RULE_OUTPUT_PITCH] * element,
-        .residual_pitch = plan->host.residual ? (int)model->sizes[RULE_RESIDUAL_PITCH] * element : 0,
-        .element = element,
-        .partials = plan->partials,
-        .partial_pitch = (int)(rknpu_partial_bytes(plan, job->block) / RKNPU_ATOM),
-        .activation = plan->host.activation,
-        .has_bias = plan->host.bias,
-        .has_residual = plan->host.residual,
-        .residual_relu = plan->host.residual_relu};
+    UnpackShape shape = {.panels = expansion->tiling.panels,
+                         .first_pixel = rknpu_tile_row(plan, cube.row) * plan->out_w,
+                         .pixels = (int)rknpu_block_pixels(plan, cube),
+                         .first_byte = kernel * element,
+                         .bytes = (int)min_int(kernels, rule->out_c - kernel) * element,
+                         .output_pitch = (int)model->sizes[RULE_OUTPUT_PITCH] * element,
+                         .residual_pitch = plan->host.residual
+                                               ? (int)model->sizes[RULE_RESIDUAL_PITCH] * element
+                                               : 0,
+                         .element = element,
+                         .partials = plan->partials,
+                         .partial_pitch = (int)(rknpu_partial_bytes(plan, job->block) / RKNPU_ATOM),
+                         .activation = plan->host.activation,
+                         .has_bias = plan->host.bias,
+                         .has_residual = plan->host.residual,
+                         .residual_relu = plan->host.residual_relu};
     BufferRef arguments[] = {
         {job->output.buffer, rknpu_staged_offset(plan, job->block, cube.kernel)},
         model->arguments[RULE_OUTPUT],

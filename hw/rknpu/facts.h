@@ -14,7 +14,7 @@ typedef struct {
     bool bias; /* fp16 only */
     /* In int8, ReLU, ReLU6 and clip stand for the clamp to [q_min, q_max], and the later
      * activations for that clamp and then the table. */
-    int activation; /* an Activation */
+    int activation;               /* an Activation */
     bool residual, residual_relu; /* by the operator's formulas */
 } HostEpilogue;
 

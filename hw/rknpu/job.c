@@ -80,8 +80,7 @@ static void place_output(RknpuConv *task, const JobLayer *layer, const CoreJob *
         row * row_bytes;
     task->out_h = plan->out_h;
     task->at[RKNPU_AT_OUTPUT] = (uint32_t)(job->output.offset + offset);
-    task->at[RKNPU_AT_RESIDUAL] =
-        (uint32_t)(layer->residual.offset + offset);
+    task->at[RKNPU_AT_RESIDUAL] = (uint32_t)(layer->residual.offset + offset);
 }
 
 /* Each tile is a layer of its own that starts inside larger cubes. */
@@ -105,14 +104,13 @@ static int task_pitch(int words) {
 }
 
 /* Encodes COUNT linked tasks into COMMANDS, and lists them and their relocations in NPU_JOB. */
-static bool encode_tasks(const JobLayer *layer, const CoreJob *job, int count,
-                         uint64_t *commands, NpuJob *npu_job, Error *error) {
+static bool encode_tasks(const JobLayer *layer, const CoreJob *job, int count, uint64_t *commands,
+                         NpuJob *npu_job, Error *error) {
     const int buffers[RKNPU_AT_COUNT] = {[RKNPU_AT_INPUT] = job->input.range.buffer,
                                          [RKNPU_AT_WEIGHTS] = layer->weights,
                                          [RKNPU_AT_BIAS] = layer->operands,
                                          [RKNPU_AT_OUTPUT] = job->output.buffer,
-                                         [RKNPU_AT_RESIDUAL] =
-                                             layer->residual.buffer,
+                                         [RKNPU_AT_RESIDUAL] = layer->residual.buffer,
                                          [RKNPU_AT_NEXT_TASK] = npu_job->commands};
     for (int index = 0; index < count; index++) {
         RknpuConv task = make_task(layer, job, tile_at(layer->plan, job->block, index));
@@ -157,14 +155,15 @@ static void add_step(Program *program, const JobLayer *layer, CoreJob *job, cons
 bool rknpu_add_job(Program *program, const JobLayer *layer, CoreJob *job, Error *error) {
     RknpuConv common = common_task(layer);
     RknpuBlock block = job->block;
-    int count = (block.row_end - block.row) * (block.kernel_end - block.kernel) * (int)max_int(layer->plan->partials, 1);
+    int count = (block.row_end - block.row) * (block.kernel_end - block.kernel) *
+                (int)max_int(layer->plan->partials, 1);
     Blob *commands = blob_new((size_t)count * task_pitch(rknpu_task_words(&common)) * 8, error);
     if (!commands)
         return false;
     job->output = add_output(program, layer, job);
-    NpuJob npu_job = {
-        .commands = program_add_npu_buffer(program, "commands", BUFFER_CONSTANT,
-                                           rknpu_core_space(layer->plan, layer->core), commands->size, commands)};
+    NpuJob npu_job = {.commands = program_add_npu_buffer(program, "commands", BUFFER_CONSTANT,
+                                                         rknpu_core_space(layer->plan, layer->core),
+                                                         commands->size, commands)};
     bool ok = encode_tasks(layer, job, count, commands->data, &npu_job, error);
     if (ok)
         add_step(program, layer, job, &npu_job);

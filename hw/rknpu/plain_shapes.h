@@ -25,8 +25,9 @@ typedef struct {
     int fill;
 } PackShape;
 
-/* Finishes PIXELS pixels of the stacked output from FIRST_PIXEL on, and BYTES of their channels from
- * FIRST_BYTE on. The arguments are the cube, the plain output, the constants and the residual. */
+/* Finishes PIXELS pixels of the stacked output from FIRST_PIXEL on, and BYTES of their channels
+ * from FIRST_BYTE on. The arguments are the cube, the plain output, the constants and the residual.
+ */
 typedef struct {
     Panels panels;
     int first_pixel, pixels, first_byte, bytes;

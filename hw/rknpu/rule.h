@@ -27,10 +27,10 @@ enum { RULE_INPUT, RULE_OUTPUT, RULE_CONSTANTS, RULE_RESIDUAL, RULE_WEIGHTS, RUL
 
 /* What the CPU takes for each atom that it writes. */
 typedef struct {
-    double atom_us;        /* with all the call's parts at work */
-    double lone_atom_us;   /* on one thread */
-    double handoff_us;     /* to share a step among threads */
-    int shared_atoms;      /* the fewest that are worth another thread */
+    double atom_us;      /* with all the call's parts at work */
+    double lone_atom_us; /* on one thread */
+    double handoff_us;   /* to share a step among threads */
+    int shared_atoms;    /* the fewest that are worth another thread */
 } RulePace;
 
 typedef struct {

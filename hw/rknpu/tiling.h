@@ -54,8 +54,8 @@ typedef struct {
     int output_element; /* bytes, as the NPU writes them */
 } RknpuPlan;
 
-/* The plan for a value of each RknpuKnob, all but where its epilogue is done. The driver takes up to
- * MOST_TASKS in a job. */
+/* The plan for a value of each RknpuKnob, all but where its epilogue is done. The driver takes up
+ * to MOST_TASKS in a job. */
 RknpuPlan rknpu_tile(const RknpuFacts *facts, const int *knobs, int most_tasks);
 
 /* Row tiles [row, row_end) by kernel tiles [kernel, kernel_end). */

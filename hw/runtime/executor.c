@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "hw/rknpu/expand.h"
 #include "hw/runtime/checker.h"
 #include "hw/runtime/module.h"
 #include "hw/runtime/npu_program.h"
@@ -25,10 +26,13 @@ typedef struct {
 } LoadedStep;
 
 struct Executor {
-    const Program *program;
+    const Program *program; /* that runs: the given one, or EXPANDED if that has rules */
     Pool *pool;
     NpuDriver *driver;       /* or NULL */
     DmaSimulator *simulator; /* or NULL */
+    const Program *given;
+    Program expanded;
+    int *origins; /* NULL, or the given step of each expanded one */
     NpuProgram npu;
     Schedule schedule;
     RunTimes times;
@@ -102,6 +106,17 @@ static bool load_scratch(Executor *executor, Error *error) {
     return true;
 }
 
+static bool expand_rules(Executor *executor, Error *error) {
+    if (!program_has_rules(executor->given))
+        return true;
+    executor->program = &executor->expanded;
+    return program_expand(executor->given, &executor->expanded, &executor->origins, error);
+}
+
+static int given_step(const Executor *executor, int step) {
+    return executor->origins ? executor->origins[step] : step;
+}
+
 static bool load(Executor *executor, void *const *lent, Error *error) {
     const Program *program = executor->program;
     executor->modules = calloc((size_t)program->module_count + 1, sizeof(Module));
@@ -116,7 +131,8 @@ static bool load(Executor *executor, void *const *lent, Error *error) {
     if (!npu_program_load(&executor->npu, program, executor->driver, error))
         return false;
     for (int i = 0; i < program->buffer_count; i++)
-        if (!load_buffer(executor, i, lent ? lent[i] : NULL, error))
+        if (!load_buffer(executor, i, lent && i < executor->given->buffer_count ? lent[i] : NULL,
+                         error))
             return fail_within(error, "buffer '%s'", program->buffers[i].name);
     for (int i = 0; i < program->step_count; i++) {
         const Step *step = &program->steps[i];
@@ -141,8 +157,8 @@ Executor *executor_load_npu(const Program *program, void *const *lent, Pool *poo
         error_set(error, ERROR_FAILURE, "out of memory");
         return NULL;
     }
-    *executor = (Executor){program, pool, driver};
-    if (load(executor, lent, error))
+    *executor = (Executor){program, pool, driver, .given = program};
+    if (expand_rules(executor, error) && load(executor, lent, error))
         return executor;
     executor_free(executor);
     return NULL;
@@ -236,7 +252,7 @@ static bool perform_all(Executor *executor, double *step_seconds, Error *error) 
         if (!perform(executor, action, error))
             return fail_within(error, "step '%s'", executor->program->steps[action->step].name);
         if (timed)
-            step_seconds[action->step] += now(executor) - start;
+            step_seconds[given_step(executor, action->step)] += now(executor) - start;
     }
     return true;
 }
@@ -247,7 +263,7 @@ static bool add_job_times(const Executor *executor, double *step_seconds, Error 
         if (executor->npu.jobs[i] &&
             !npu_wait(executor->driver, executor->npu.jobs[i], &times, error))
             return false;
-        step_seconds[i] +=
+        step_seconds[given_step(executor, i)] +=
             1e-9 *
             (double)(times.hardware_ns ? times.hardware_ns : times.finished_ns - times.started_ns);
     }
@@ -257,7 +273,7 @@ static bool add_job_times(const Executor *executor, double *step_seconds, Error 
 bool executor_run_steps(Executor *executor, double *step_seconds, Error *error) {
     NpuDriver *driver = executor->driver;
     if (step_seconds)
-        memset(step_seconds, 0, (size_t)executor->program->step_count * sizeof *step_seconds);
+        memset(step_seconds, 0, (size_t)executor->given->step_count * sizeof *step_seconds);
     executor->times = (RunTimes){0};
     if (!driver)
         return perform_all(executor, step_seconds, error);
@@ -356,6 +372,8 @@ void executor_free(Executor *executor) {
     for (int i = 0; executor->scratch && i < pool_threads(executor->pool); i++)
         region_unmap(&executor->scratch[i]);
     npu_program_unload(&executor->npu);
+    program_free(&executor->expanded);
+    free(executor->origins);
     free(executor->schedule.actions);
     free(executor->modules);
     free(executor->buffers);

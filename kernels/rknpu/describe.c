@@ -111,19 +111,27 @@ static void describe_footprint(const RknpuPlan *plan, Text *text) {
                 rknpu_streaming_banks(plan), plan->weight_banks);
 }
 
-bool rknpu_describe(const Space *space, const Config *config, View view, Text *text, Error *error) {
-    RknpuPlan plan = rknpu_plan(space, config);
+bool rknpu_describe_plan(const Space *space, const RknpuPlan *plan, View view, Text *text,
+                         Error *error) {
     if (view == VIEW_FOOTPRINT) {
-        describe_footprint(&plan, text);
+        describe_footprint(plan, text);
         return true;
     }
-    TiledNest nest = nest_of(space, &plan);
+    TiledNest nest = nest_of(space, plan);
     if (!poly_describe_view(&space->op, &nest, view, text, error))
         return false;
-    RknpuWork work = rknpu_total_work(space, &plan);
+    int64_t jobs = 0, images = plan->facts->images;
+    for (int core = 0; core < plan->cores; core++)
+        jobs += images * rknpu_job_count(plan, rknpu_core_block(plan, core));
+    int64_t tasks = images * plan->row_tiles * plan->kernel_tiles * max_int(plan->partials, 1);
     text_printf(text,
                 "// tiles are evened out, and steps are the largest's: %d of rows x %d of kernels "
                 "x %d of the reduction\n// cores: %d; jobs: %" PRId64 "; tasks: %" PRId64 "\n",
-                plan.row_tiles, plan.kernel_tiles, plan.slices, plan.cores, work.jobs, work.tasks);
+                plan->row_tiles, plan->kernel_tiles, plan->slices, plan->cores, jobs, tasks);
     return true;
+}
+
+bool rknpu_describe(const Space *space, const Config *config, View view, Text *text, Error *error) {
+    RknpuPlan plan = rknpu_plan(space, config);
+    return rknpu_describe_plan(space, &plan, view, text, error);
 }

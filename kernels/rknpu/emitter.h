@@ -27,6 +27,9 @@ static inline BufferRange emitter_image(const Emitter *emitter, Operand operand,
     return (BufferRange){tensor.buffer, tensor.offset + image * size, size};
 }
 
+/* Adds the weights and operands for each core, and what the CPU needs to finish a staged output. */
+bool rknpu_emit_constants(Emitter *emitter, Error *error);
+
 /* Adds the CPU steps, if any, that bring an image's input within a core's reach. */
 InputCube rknpu_emit_input(const Emitter *emitter, int core, int image);
 

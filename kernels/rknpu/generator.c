@@ -26,50 +26,6 @@ static bool claim_tensors(const Emitter *emitter, Error *error) {
     return true;
 }
 
-/* Adds BLOB, if it was made, to every address space in use, and releases it. */
-static bool share(Emitter *emitter, const char *name, Blob *blob, int *buffers) {
-    if (!blob)
-        return false;
-    for (int core = 0; core < emitter->plan.cores; core++) {
-        int space = rknpu_core_space(&emitter->plan, core);
-        buffers[core] = core > 0 && space == SPACE_NPU
-                            ? buffers[0]
-                            : program_add_npu_buffer(&emitter->build->program, name,
-                                                     BUFFER_CONSTANT, space, blob->size, blob);
-    }
-    blob_release(blob);
-    return true;
-}
-
-static bool add_host_constants(Emitter *emitter, Error *error) {
-    const RknpuScaling *scaling = &emitter->scaling;
-    const RknpuEpilogue *epilogue = &scaling->epilogue;
-    HostChannels channels = {.count = emitter->space->op.out_c,
-                             .bias = scaling->bias ? scaling->bias : emitter->constants->bias,
-                             .multipliers =
-                                 epilogue->operands == RKNPU_RECORDS ? scaling->multipliers : NULL,
-                             .channel_shift = epilogue->record_shift,
-                             .multiplier = epilogue->gain.multiplier,
-                             .shift = epilogue->gain.shift,
-                             .gains = scaling->cpu_gains};
-    return host_add_constants(emitter->build, emitter->space, emitter->constants, &channels,
-                              &emitter->host_constants, error);
-}
-
-static bool add_constants(Emitter *emitter, Error *error) {
-    const Op *op = &emitter->space->op;
-    const OpConstants *constants = emitter->constants;
-    const RknpuPlan *plan = &emitter->plan;
-    if (!share(emitter, "weights", rknpu_pack_weights(op, constants, plan, error),
-               emitter->weights))
-        return false;
-    if (!plan->partials && plan->facts->fused.bias &&
-        !share(emitter, "bias", rknpu_pack_operands(op, constants, &emitter->scaling, error),
-               emitter->operands))
-        return false;
-    return !plan->staged_output || add_host_constants(emitter, error);
-}
-
 /* Finishes the job that is a whole pipeline behind, and then submits job INDEX. */
 static bool advance(const Emitter *emitter, int core, Lane *lane, int index, Error *error) {
     const RknpuPlan *plan = &emitter->plan;
@@ -134,7 +90,7 @@ static bool emit_point(const Space *space, const Config *config, const OpConstan
     bool ok = rknpu_scaling_init(&emitter.scaling, space, constants, error);
     *needs_cpu = emitter.scaling.cpu_gains && !facts.cpu_scaling;
     if (ok && !*needs_cpu)
-        ok = claim_tensors(&emitter, error) && add_constants(&emitter, error) &&
+        ok = claim_tensors(&emitter, error) && rknpu_emit_constants(&emitter, error) &&
              add_steps(&emitter, error);
     rknpu_scaling_free(&emitter.scaling);
     return ok;

@@ -4,3 +4,6 @@
 #include "kernels/generator.h"
 
 extern const Generator rknpu_generator;
+
+/* For an operator whose sizes vary: a tiling rule, on plain tensors. */
+extern const Generator rknpu_generic_generator;

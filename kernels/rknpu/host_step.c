@@ -26,6 +26,12 @@ static const char finish_source[] = {
 static const char copy_source[] = {
 #include "kernels/rknpu/prelude/host_copy.h.inc"
 };
+static const char plain_shapes_source[] = {
+#include "hw/rknpu/plain_shapes.h.inc"
+};
+static const char plain_source[] = {
+#include "kernels/rknpu/prelude/host_plain.h.inc"
+};
 
 static const char *const activation_symbols[ACTIVATION_COUNT] = {
     [ACTIVATION_NONE] = "NONE",
@@ -50,6 +56,12 @@ static void add_source(Build *build, Isa isa) {
     for (int i = 0; i < ACTIVATION_COUNT; i++)
         text_printf(&build->source, "%s, ", activation_symbols[i]);
     text_printf(&build->source, "};\n\n%s\n%s\n%s\n", shapes_source, finish_source, copy_source);
+}
+
+void host_add_rule_source(Build *build, Isa isa) {
+    add_source(build, isa);
+    if (!strstr(text_string(&build->source), "void npu_unpack("))
+        text_printf(&build->source, "%s\n%s\n", plain_shapes_source, plain_source);
 }
 
 static Scalars make_scalars(const Space *space, const OpConstants *constants) {

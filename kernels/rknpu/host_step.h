@@ -83,6 +83,9 @@ static inline HostCopy host_plain_copy(DType dtype, HostView source, HostView ta
 int host_add_finish(Build *build, const Space *space, const HostFinish *finish);
 int host_add_copy(Build *build, const Space *space, const HostCopy *copy);
 
+/* Adds the source of the steps that a tiling rule becomes. */
+void host_add_rule_source(Build *build, Isa isa);
+
 /* What one atom of the target costs: operations on 16-byte vectors, and atoms read and written. */
 typedef struct {
     double operations, traffic;
@@ -110,18 +113,26 @@ static inline HostCost host_copy_cost(bool regroups) {
     return (HostCost){regroups ? 32 : 1, 2};
 }
 
-/* A thread is worth waking for some microseconds of work. */
-static inline int host_step_threads(int threads, HostCost cost, int64_t atoms) {
-    return (int)clamp_int((int64_t)((double)atoms * (cost.operations + 8 * cost.traffic) / 16384),
-                          1, threads);
+/* A thread is worth waking for some microseconds of work: so many atoms. */
+static inline double host_thread_atoms(HostCost cost) {
+    return 16384 / (cost.operations + 8 * cost.traffic);
 }
 
-/* The predicted time of a step that writes ATOMS. Its data come from DRAM, as the NPU's do. */
+static inline int host_step_threads(int threads, HostCost cost, int64_t atoms) {
+    return (int)clamp_int((int64_t)((double)atoms / host_thread_atoms(cost)), 1, threads);
+}
+
+/* The time of each atom when USED threads share a step. Its data come from DRAM, as the NPU's do.
+ */
+static inline double host_atom_us(const CpuDescription *cpu, double used, HostCost cost) {
+    double compute = cost.operations / (cpu->vector_ops_per_cycle * cpu->ghz * used);
+    double gbps = fmin(cpu->dram_bytes_per_cycle * cpu->ghz * used, cpu->shared_dram_gbps);
+    return 1e-3 * fmax(compute, 16 * cost.traffic / gbps);
+}
+
+/* The predicted time of a step that writes ATOMS. */
 static inline double host_step_us(const CpuDescription *cpu, int threads, HostCost cost,
                                   int64_t atoms) {
     double used = host_step_threads((int)min_int(threads, cpu->cores), cost, atoms);
-    double compute = cost.operations / (cpu->vector_ops_per_cycle * cpu->ghz * used);
-    double gbps = fmin(cpu->dram_bytes_per_cycle * cpu->ghz * used, cpu->shared_dram_gbps);
-    return (used > 1 ? cpu->handoff_us : 0) +
-           1e-3 * (double)atoms * fmax(compute, 16 * cost.traffic / gbps);
+    return (used > 1 ? cpu->handoff_us : 0) + (double)atoms * host_atom_us(cpu, used, cost);
 }

@@ -36,6 +36,8 @@ typedef struct {
     int64_t syncs, synced_bytes;
 } RknpuWork;
 
+void rknpu_add_work(RknpuWork *sum, const RknpuWork *work, int64_t times);
+
 /* The work of one image on a core's block, or on one of its jobs; without staging and syncs. */
 RknpuWork rknpu_block_work(const RknpuPlan *plan, RknpuBlock block);
 

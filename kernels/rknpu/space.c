@@ -60,8 +60,8 @@ const char *const rknpu_reasons[RKNPU_REASON_COUNT] = {
     [DEPTH_MOOT] = "there are no more jobs to overlap with the CPU",
 };
 
-static const char *const splits[] = {"rows", "kernels"};
-static const char *const orders[] = {"keep_weights", "keep_data"};
+const char *const rknpu_splits[] = {"rows", "kernels"};
+const char *const rknpu_orders[] = {"keep_weights", "keep_data"};
 static const int job_sizes[] = {1, 2, 3, 4, 6, 8, 16, 32, MAX_JOB_TILES};
 
 typedef struct {
@@ -184,12 +184,11 @@ int rknpu_check(const Space *space, const Config *config, int fixed) {
     return !reason && fixed > RKNPU_KNOB_DEPTH ? check_depth(&plan) : reason;
 }
 
-/* 1, 2, 3, 4, 6, 8, 12... */
-static int next_count(int count) {
+int rknpu_next_count(int count) {
     return count < 2 ? 2 : count % 3 ? count * 3 / 2 : count * 4 / 3;
 }
 
-static int slice_size(const RknpuFacts *facts, int slices) {
+int rknpu_slice_size(const RknpuFacts *facts, int slices) {
     return (int)min_int(round_up(ceil_div(facts->channels, slices), RKNPU_CHANNEL_GROUP),
                         facts->channels);
 }
@@ -222,7 +221,7 @@ static bool fit_rows(const Space *space, Config *config, int weight_banks) {
 static bool fit_tiles(const Space *space, Config *config) {
     const RknpuFacts *facts = rknpu_facts(space);
     int groups = facts->kernels / facts->group;
-    for (int tiles = 1;; tiles = next_count(tiles)) {
+    for (int tiles = 1;; tiles = rknpu_next_count(tiles)) {
         config->values[RKNPU_KNOB_KERNEL_TILES] = (int)min_int(tiles, groups);
         RknpuPlan plan = rknpu_plan(space, config);
         if (fit_rows(space, config, rknpu_resident_banks(&plan)) ||
@@ -237,10 +236,10 @@ static bool find_mesa_point(const Space *space, int width, Config *config) {
     const RknpuFacts *facts = rknpu_facts(space);
     *config = (Config){{width, facts->channels, 1, 1, 1, 1, 0, 0, 1, 1}};
     for (int slices = 1; !fit_tiles(space, config);) {
-        if (facts->depthwise || slice_size(facts, slices) <= RKNPU_CHANNEL_GROUP)
+        if (facts->depthwise || rknpu_slice_size(facts, slices) <= RKNPU_CHANNEL_GROUP)
             return false;
-        slices = next_count(slices);
-        config->values[RKNPU_KNOB_TILE_REDUCTION] = slice_size(facts, slices);
+        slices = rknpu_next_count(slices);
+        config->values[RKNPU_KNOB_TILE_REDUCTION] = rknpu_slice_size(facts, slices);
     }
     for (int i = COUNT_OF(job_sizes) - 1; i >= 0; i--) {
         config->values[RKNPU_KNOB_JOB_TASKS] = job_sizes[i];
@@ -280,13 +279,13 @@ static void add_widths(Knob *knob, const Space *space) {
 }
 
 /* Partial sums pay only where a kernel group crowds the input out of the banks. */
-static void add_slices(Knob *knob, const RknpuFacts *facts) {
+void rknpu_add_slices(Knob *knob, const RknpuFacts *facts) {
     int64_t channel_bytes = (int64_t)facts->group * facts->kh * facts->kw * facts->element;
     int size = knob->values[0], first = (int)ceil_div(facts->channels, size);
     for (int slices = first + 1; !facts->depthwise && slices <= first + 3; slices++) {
         if (channel_bytes * size <= 2L * RKNPU_BANK_BYTES)
             break;
-        size = slice_size(facts, slices);
+        size = rknpu_slice_size(facts, slices);
         knob_add(knob, size);
     }
 }
@@ -302,9 +301,9 @@ static void add_row_tiles(Knob *knob, int rows) {
         knob_add(knob, (int)min_int(round_up(mesa, cores), rows));
 }
 
-static void add_kernel_tiles(Knob *knob, int groups) {
+void rknpu_add_kernel_tiles(Knob *knob, int groups) {
     int64_t most = max_int(48, 4L * knob->values[0]);
-    for (int count = 1; count < 2 * groups && count <= most; count = next_count(count))
+    for (int count = 1; count < 2 * groups && count <= most; count = rknpu_next_count(count))
         knob_add(knob, (int)min_int(count, groups));
 }
 
@@ -320,8 +319,8 @@ static void add_knobs(Space *space, const Config *mesa, const Bands *bands) {
         "cores", "split",          "order",     "job_tasks",    "depth"};
     const RknpuFacts *facts = rknpu_facts(space);
     for (int i = 0; i < RKNPU_KNOB_COUNT; i++) {
-        const char *const *labels = i == RKNPU_KNOB_SPLIT   ? splits
-                                    : i == RKNPU_KNOB_ORDER ? orders
+        const char *const *labels = i == RKNPU_KNOB_SPLIT   ? rknpu_splits
+                                    : i == RKNPU_KNOB_ORDER ? rknpu_orders
                                                             : NULL;
         knob_add(space_add_knob(space, names[i], labels), mesa->values[i]);
     }
@@ -333,11 +332,11 @@ static void add_knobs(Space *space, const Config *mesa, const Bands *bands) {
     if (cut[DIM_OX])
         add_widths(&knobs[RKNPU_KNOB_WIDTH], space);
     if (bands->tileable[DIM_C])
-        add_slices(&knobs[RKNPU_KNOB_TILE_REDUCTION], facts);
+        rknpu_add_slices(&knobs[RKNPU_KNOB_TILE_REDUCTION], facts);
     if (cut[DIM_OY] && (!facts->flat || cut[DIM_OX]))
         add_row_tiles(&knobs[RKNPU_KNOB_ROW_TILES], facts->out_h);
     if (cut[facts->depthwise ? DIM_G : DIM_K])
-        add_kernel_tiles(&knobs[RKNPU_KNOB_KERNEL_TILES], facts->kernels / facts->group);
+        rknpu_add_kernel_tiles(&knobs[RKNPU_KNOB_KERNEL_TILES], facts->kernels / facts->group);
     add_range(&knobs[RKNPU_KNOB_DATA_BANKS], 1, RKNPU_BANKS - 1);
     add_range(&knobs[RKNPU_KNOB_CORES], 1, space->hardware->rknpu.cores);
     add_range(&knobs[RKNPU_KNOB_SPLIT], 0, RKNPU_SPLIT_KERNELS);
@@ -347,16 +346,20 @@ static void add_knobs(Space *space, const Config *mesa, const Bands *bands) {
     add_range(&knobs[RKNPU_KNOB_DEPTH], 1, RKNPU_MAX_DEPTH);
 }
 
-bool rknpu_open_space(Space *space, Error *error) {
-    const Op *op = &space->op;
+bool rknpu_takes(const Op *op, Error *error) {
     if (op->dtype != DTYPE_INT8 && op->dtype != DTYPE_FP16)
         return fail_input(error,
                           "the NPU has no fp32: add --precision fp16, or quantise the model to "
                           "int8, for example with onnxruntime.quantization.quantize_static");
     if (!op->const_b)
         return fail_input(error, "the NPU needs a constant second operand, to pack as weights");
+    return true;
+}
+
+bool rknpu_open_space(Space *space, Error *error) {
+    const Op *op = &space->op;
     Bands bands;
-    if (!poly_bands(op, &bands, error))
+    if (!rknpu_takes(op, error) || !poly_bands(op, &bands, error))
         return false;
     SpaceFacts *settled = xcalloc(1, sizeof *settled);
     space->facts = settled;

@@ -98,7 +98,7 @@ static void add_host_work(RknpuHostWork *sum, const RknpuHostWork *work, int64_t
         sum->cost = work->cost;
 }
 
-static void add_work(RknpuWork *sum, const RknpuWork *work, int64_t times) {
+void rknpu_add_work(RknpuWork *sum, const RknpuWork *work, int64_t times) {
     sum->jobs += times * work->jobs;
     sum->tasks += times * work->tasks;
     sum->macs += times * work->macs;
@@ -120,7 +120,7 @@ RknpuWork rknpu_core_work(const Space *space, const RknpuPlan *plan, int core) {
         add_job_syncs(&image, plan, block);
     if (rknpu_stages_input(plan, core))
         add_staging(&image, &space->op, plan, block);
-    add_work(&work, &image, plan->facts->images);
+    rknpu_add_work(&work, &image, plan->facts->images);
     return work;
 }
 
@@ -130,7 +130,7 @@ RknpuWork rknpu_total_work(const Space *space, const RknpuPlan *plan) {
     RknpuWork total = {0};
     for (int core = 0; core < plan->cores; core++) {
         RknpuWork work = rknpu_core_work(space, plan, core);
-        add_work(&total, &work, 1);
+        rknpu_add_work(&total, &work, 1);
     }
     if (plan->staged_output) {
         int64_t channels = rknpu_output_channels(&space->op);
