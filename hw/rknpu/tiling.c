@@ -143,10 +143,17 @@ size_t rknpu_staged_input_bytes(const RknpuPlan *plan, RknpuBlock block) {
            plan->facts->element;
 }
 
+/* The first task of a cube must not start just one cube after the last task of the cube before. */
+static int64_t cube_gap(const RknpuPlan *plan, RknpuBlock job) {
+    job.row_end--;
+    bool continues = rknpu_block_pixels(plan, job) * RKNPU_ATOM == RKNPU_CUBE_GAP;
+    return RKNPU_CUBE_GAP + (continues && !plan->facts->shared_cube ? RKNPU_ENTRY_BYTES : 0);
+}
+
 size_t rknpu_partial_bytes(const RknpuPlan *plan, RknpuBlock job) {
     int64_t elements = rknpu_block_pixels(plan, job) * rknpu_block_kernels(plan, job);
     int64_t cubes = plan->facts->shared_cube ? 1 : job.kernel_end - job.kernel;
-    return (size_t)(elements * plan->output_element + cubes * RKNPU_CUBE_GAP);
+    return (size_t)(elements * plan->output_element + cubes * cube_gap(plan, job));
 }
 
 static int banks_for(int64_t bytes) {

@@ -82,7 +82,8 @@ static void add_staging(RknpuWork *work, const Op *op, const RknpuPlan *plan, Rk
 static void add_job_syncs(RknpuWork *work, const RknpuPlan *plan, RknpuBlock block) {
     int64_t cubes = max_int(plan->partials, 1);
     work->syncs += work->jobs;
-    if (!plan->facts->separate_spaces) {
+    bool even_gaps = RKNPU_CUBE_GAP % (plan->out_w * RKNPU_ATOM) != 0 || plan->job_rows == 1;
+    if (!plan->facts->separate_spaces && even_gaps) {
         work->synced_bytes += work->output_bytes + work->finish.steps * cubes * RKNPU_CUBE_GAP;
         return;
     }
