@@ -51,7 +51,7 @@ static bool patch_has_place(const Program *program, const Patch *patch) {
     if (patch->step < 0 || patch->step >= program->step_count || patch->index < 0)
         return false;
     const Step *step = &program->steps[patch->step];
-    return step->kind == STEP_CPU &&
+    return step->kind != STEP_NPU &&
            patch->index < (patch->kind == PATCH_SIZE ? STEP_MAX_SIZES : step->call.argument_count);
 }
 

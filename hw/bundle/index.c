@@ -3,6 +3,7 @@
 #include "hw/bundle/index.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -87,10 +88,23 @@ static void stream_job(Stream *stream, NpuJob *job) {
     }
 }
 
+/* As JSON, which has a format of its own. */
+static void stream_rule(Stream *stream, RknpuRule *rule) {
+    cJSON *json = stream->written ? rknpu_rule_to_json(rule) : NULL;
+    char *text = json ? cJSON_PrintUnformatted(json) : NULL;
+    stream_text(stream, &text);
+    if (!stream->written && !stream->failed) {
+        json = cJSON_Parse(text);
+        stream->failed = !rknpu_rule_from_json(json, rule, stream->error);
+    }
+    cJSON_Delete(json);
+    free(text);
+}
+
 static void stream_step(Stream *stream, Step *step) {
     int kind = (int)step->kind;
     stream_text(stream, &step->name);
-    stream_int(stream, &kind, STEP_CPU, STEP_NPU, "kind of step");
+    stream_int(stream, &kind, STEP_CPU, STEP_RULE, "kind of step");
     step->kind = (StepKind)kind;
     stream_index(stream, &step->queue);
     STREAM_ARRAY(stream, step->waits, step->wait_count);
@@ -98,10 +112,12 @@ static void stream_step(Stream *stream, Step *step) {
         stream_index(stream, &step->waits[i]);
     stream_ranges(stream, &step->reads, &step->read_count);
     stream_ranges(stream, &step->writes, &step->write_count);
-    if (step->kind == STEP_CPU)
-        stream_call(stream, &step->call);
-    else
+    if (step->kind == STEP_NPU)
         stream_job(stream, &step->job);
+    else
+        stream_call(stream, &step->call);
+    if (step->kind == STEP_RULE)
+        stream_rule(stream, &step->rule);
 }
 
 static void stream_program(Stream *stream, Program *program, BlobTable *blobs) {

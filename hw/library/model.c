@@ -1,9 +1,11 @@
 #include "hw/library/model.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "hw/rknpu/expand.h"
 
 static bool open_npu(NputuneModel *model, bool emulate, Error *error) {
     const Hardware *tuned = &model->bundle.deployment.hardware;
@@ -137,10 +139,26 @@ static bool show_ports(NputuneModel *model, const Variant *variant, const int64_
     return true;
 }
 
+/* Tiling rules become commands at load, so their program is loaded for each new shape. */
+static bool load_for_shape(NputuneModel *model, const Variant *variant, const int64_t *sizes,
+                           Error *error) {
+    LoadedVariant *loaded = loaded_of(model, variant), fresh = {0};
+    size_t bytes = (size_t)model->bundle.deployment.symbol_count * sizeof *sizes;
+    if (loaded->executor && (!program_has_rules(&variant->program) || bytes == 0 ||
+                             memcmp(loaded->sizes, sizes, bytes) == 0))
+        return true;
+    if (!load_variant(model, &variant->program, &fresh, error))
+        return false;
+    for (int i = 0; i < model->bundle.deployment.symbol_count; i++)
+        fresh.sizes[i] = sizes[i];
+    unload_variant(loaded);
+    *loaded = fresh;
+    return true;
+}
+
 static bool take_shape(NputuneModel *model, Variant *variant, const int64_t *sizes, Error *error) {
     LoadedVariant *loaded = loaded_of(model, variant);
-    if (!variant_resize(variant, sizes, error) ||
-        (!loaded->executor && !load_variant(model, &variant->program, loaded, error)))
+    if (!variant_resize(variant, sizes, error) || !load_for_shape(model, variant, sizes, error))
         return false;
     executor_rebind(loaded->executor);
     return show_ports(model, variant, sizes, error);

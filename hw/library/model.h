@@ -10,7 +10,8 @@
 /* A variant is loaded when a shape first needs it, and stays so. */
 typedef struct {
     Executor *executor;
-    DmaSimulator *simulator; /* or NULL */
+    DmaSimulator *simulator;               /* or NULL */
+    int64_t sizes[DEPLOYMENT_MAX_SYMBOLS]; /* for which it was loaded */
 } LoadedVariant;
 
 typedef struct {

@@ -22,7 +22,8 @@ Executor *executor_load_npu(const Program *program, void *const *lent, Pool *poo
 Executor *executor_load_dma(const Program *program, void *const *lent, Pool *pool,
                             DmaSimulator *simulator, Error *error);
 
-/* Takes up changes to the sizes and offsets of the program's calls. */
+/* Takes up changes to the sizes and offsets of the program's calls. A program with tiling
+ * rules must be loaded again instead. */
 void executor_rebind(Executor *executor);
 
 /* Where the CPU reads or writes a buffer between runs. */

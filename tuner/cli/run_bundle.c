@@ -186,7 +186,7 @@ static bool write_outputs(BundleRun *job, const char *folder, Error *error) {
 }
 
 static const char *step_target(const Step *step) {
-    return target_name(step->kind == STEP_NPU  ? TARGET_RKNPU
+    return target_name(step->kind != STEP_CPU  ? TARGET_RKNPU
                        : step->call.drives_npu ? TARGET_DMA
                                                : TARGET_CPU);
 }
