@@ -19,7 +19,7 @@ static const Target targets[TARGET_COUNT] = {
 /* For one shape of a generic operator. A dma-npu is given none. */
 static const Target generic_targets[TARGET_COUNT] = {
     [TARGET_CPU] = {&cpu_generic_generator, &cpu_generic_model},
-    [TARGET_RKNPU] = {&rknpu_generator, &rknpu_model},
+    [TARGET_RKNPU] = {&rknpu_generic_generator, &rknpu_generic_model},
     [TARGET_DMA] = {&dma_generator, &dma_model},
 };
 
