@@ -79,23 +79,31 @@ static void sample_sizes(const Tracing *tracing, int sample, int64_t *sizes) {
         grid_top(&tracing->family->fit.grid, sizes);
 }
 
-/* Also finds the sample that is nearest to the TYPICAL shape, by the ratios of their sizes. */
-static bool record_samples(Tracing *tracing, const int64_t *typical, Error *error) {
-    Family *family = tracing->family;
+/* By the ratios of their sizes. */
+static int nearest_sample(const Tracing *tracing, const int64_t *shape) {
     double least = INFINITY;
+    int nearest = 0;
     for (int sample = 0; sample < tracing->trace.sample_count; sample++) {
         int64_t sizes[DEPLOYMENT_MAX_SYMBOLS] = {0};
         double distance = 0;
         sample_sizes(tracing, sample, sizes);
-        for (int symbol = 0; symbol < family->fit.grid.symbol_count; symbol++)
-            distance += fabs(log((double)sizes[symbol] / (double)typical[symbol]));
-        if (distance < least) {
-            least = distance;
-            tracing->trace.typical = sample;
-        }
+        for (int symbol = 0; symbol < tracing->family->fit.grid.symbol_count; symbol++)
+            distance += fabs(log((double)sizes[symbol] / (double)shape[symbol]));
+        nearest = distance < least ? sample : nearest;
+        least = fmin(least, distance);
+    }
+    return nearest;
+}
+
+static bool record_samples(Tracing *tracing, Error *error) {
+    Family *family = tracing->family;
+    Trace *trace = &tracing->trace;
+    for (int sample = 0; sample < trace->sample_count; sample = trace->stale ? 0 : sample + 1) {
+        int64_t sizes[DEPLOYMENT_MAX_SYMBOLS] = {0};
+        sample_sizes(tracing, sample, sizes);
         family_reshape(family, sizes);
-        if (!trace_record(&family->graph, &family->plan, family->options.hardware, &tracing->trace,
-                          sample, error))
+        if (!trace_record(&family->graph, &family->plan, family->options.hardware, trace, sample,
+                          error))
             return false;
     }
     return true;
@@ -216,7 +224,8 @@ bool family_build(Family *family, Variant *variant, FamilyReport *report, Error 
         return fail_within(error, "%s", family->path);
     grid_top(grid, top);
     Tracing tracing = {family, {grid_sample_count(grid) + 1}, .variant = variant, .report = report};
-    bool ok = record_samples(&tracing, typical, error) &&
+    tracing.trace.typical = nearest_sample(&tracing, typical);
+    bool ok = record_samples(&tracing, error) &&
               fit_make(grid, probe_program, &tracing, &tracing.fit, error) &&
               fit_check(&tracing.fit, probe_program, &tracing, top, error);
     if (ok)

@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     const char *name;
     Tensor a, b, out;
-    bool transposed, flip_a, flip_b;
+    bool transposed, flip_a, flip_b, held;
     Phases phases[2]; /* rows, columns */
     Op op;
 } Form;
@@ -104,6 +104,7 @@ static bool describe(const Graph *graph, const DenseRequest *request, Form *form
     const Node *node = &graph->nodes[request->node];
     bool gemm = node_is(node, "Gemm");
     form->name = node->name;
+    form->held = node->held;
     form->a = graph->values[request->a].tensor;
     form->b = graph->values[request->b].tensor;
     form->out = graph->values[request->output].tensor;
@@ -285,7 +286,9 @@ static ValueId broadcast(Graph *graph, const Form *form, ValueId operand, Dim ro
     if (tensor_count(&whole) == tensor_count(&graph->values[operand].tensor))
         return operand;
     ValueId inputs[] = {operand, graph_integers(graph, whole.dims, whole.rank)};
-    return graph_apply(graph, part_name(graph, form, "broadcast"), "Expand", inputs, 2, whole);
+    operand = graph_apply(graph, part_name(graph, form, "broadcast"), "Expand", inputs, 2, whole);
+    graph->nodes[graph->values[operand].producer].held = form->held;
+    return operand;
 }
 
 static ValueId lower_product(Graph *graph, const Form *form, const Dense *dense, ValueId a,

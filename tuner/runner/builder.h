@@ -70,6 +70,10 @@ bool builder_run(Builder builder, const Tensor *inputs);
 bool builder_emit(Builder *builder, const Region *region, const BufferRef *arguments,
                   const char *name);
 
+/* For the dense step at work: see TracedPitch. */
+void builder_note_pitches(Builder *builder, const Bindings *bindings);
+bool builder_pitch_moves(const Builder *builder, Operand operand);
+
 /* steps.c. Every step of the program is added between these two. Equal FAMILY puts code in the
  * same module, where equal kernels are shared. */
 void builder_begin(Builder *builder, uint64_t family);

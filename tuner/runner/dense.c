@@ -26,8 +26,9 @@ static Array new_rows(Builder *builder, ElementType type, int64_t count, int cha
     return rows;
 }
 
-/* VALUE as rows of CHANNELS of TYPE: in place if it can be, and otherwise copied once. */
-static bool read_rows(Builder *builder, ValueId value, ElementType type, int channels,
+/* VALUE as rows of CHANNELS of TYPE: in place if it can be, and otherwise copied once. COMPACT rows
+ * have no gaps. */
+static bool read_rows(Builder *builder, ValueId value, ElementType type, int channels, bool compact,
                       Array *rows) {
     Array array;
     if (!builder_read(builder, value, &array))
@@ -35,7 +36,7 @@ static bool read_rows(Builder *builder, ValueId value, ElementType type, int cha
     Place *place = &builder->places[value];
     int64_t count = tensor_count(&array.tensor);
     int pitch = storage_pitch(&array.tensor, &array.storage, channels);
-    if (pitch && array.tensor.type == type) {
+    if (pitch && (!compact || pitch == channels) && array.tensor.type == type) {
         *rows = rows_at(type, count, channels, array.storage.start, pitch);
         return true;
     }
@@ -192,13 +193,16 @@ static bool add_with_rows(Builder *builder, const Group *group) {
         if (group->operands[slot] == NO_VALUE)
             continue;
         if (!read_rows(builder, group->operands[slot], type, dense_channels(&group->op, slot),
-                       &rows))
+                       builder_pitch_moves(builder, operands[slot]), &rows))
             return false;
         bind_rows(&bindings, operands[slot], &rows);
     }
     Results results = results_of(group);
-    rows = choose_rows(builder, &results, type);
+    rows = builder_pitch_moves(builder, OPERAND_OUTPUT)
+               ? new_rows(builder, type, results.pixels * results.channels, results.channels)
+               : choose_rows(builder, &results, type);
     bind_rows(&bindings, OPERAND_OUTPUT, &rows);
+    builder_note_pitches(builder, &bindings);
     return add_kernel(builder, &bindings) && settle_results(builder, &results, rows);
 }
 
@@ -232,7 +236,7 @@ static bool read_cube(Builder *builder, ValueId value, Cube needed, BufferRef *s
     if (!cube_serves(held, &needed)) {
         Array rows;
         allocate_cube(builder, &needed);
-        if (!read_rows(builder, value, builder_tensor(builder, value)->type, needed.channels,
+        if (!read_rows(builder, value, builder_tensor(builder, value)->type, needed.channels, false,
                        &rows) ||
             !builder_pack(builder, &rows, &needed, value))
             return false;

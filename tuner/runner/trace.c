@@ -42,9 +42,46 @@ bool builder_emit(Builder *builder, const Region *region, const BufferRef *argum
     return builder->records ? record(builder, region) : emit_generic(builder, arguments, name);
 }
 
+static TracedPitch *pitch_of(const Builder *builder, Operand operand) {
+    return &builder->trace->pitches[builder->step - builder->plan->steps][operand];
+}
+
+bool builder_pitch_moves(const Builder *builder, Operand operand) {
+    return builder->trace && pitch_of(builder, operand)->moves;
+}
+
+void builder_note_pitches(Builder *builder, const Bindings *bindings) {
+    if (!builder->records || builder->step->group.op.varying & (VARY_IN_C | VARY_OUT_C))
+        return;
+    for (Operand operand = 0; operand < OPERAND_COUNT; operand++) {
+        TracedPitch *pitch = pitch_of(builder, operand);
+        if (builder->sample == 0)
+            pitch->first = bindings->pitches[operand];
+        else if (!pitch->moves && pitch->first != bindings->pitches[operand])
+            pitch->moves = builder->trace->stale = true;
+    }
+}
+
+static void forget_calls(Trace *trace) {
+    for (int call = 0; call < trace->call_count; call++) {
+        for (int sample = 0; sample < trace->sample_count; sample++)
+            region_free(&trace->calls[call][sample]);
+        free(trace->calls[call]);
+    }
+    free((void *)trace->calls);
+    trace->calls = NULL;
+    trace->call_count = 0;
+}
+
 bool trace_record(const Graph *graph, const Plan *plan, const Hardware *hardware, Trace *trace,
                   int sample, Error *error) {
     Network network = {0};
+    if (sample == 0) {
+        forget_calls(trace);
+        trace->stale = false;
+    }
+    if (!trace->pitches)
+        trace->pitches = xcalloc((size_t)plan->step_count + 1, sizeof *trace->pitches);
     bool ok = builder_run((Builder){graph, plan, hardware, &network, .trace = trace,
                                     .sample = sample, .records = true, .error = error},
                           NULL);
@@ -61,11 +98,7 @@ bool trace_build(const Graph *graph, const Plan *plan, const Hardware *hardware,
 }
 
 void trace_free(Trace *trace) {
-    for (int call = 0; call < trace->call_count; call++) {
-        for (int sample = 0; sample < trace->sample_count; sample++)
-            region_free(&trace->calls[call][sample]);
-        free(trace->calls[call]);
-    }
-    free((void *)trace->calls);
+    forget_calls(trace);
+    free(trace->pitches);
     *trace = (Trace){0};
 }

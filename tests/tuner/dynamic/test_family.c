@@ -59,7 +59,8 @@ static Family *open_family(const Subject *subject, Error *error) {
                        symbol_count(subject), error);
 }
 
-static void run_static(const Subject *subject, const int64_t *sizes, Tensor *input, Tensor *output) {
+static void run_static(const Subject *subject, const int64_t *sizes, Tensor *input,
+                       Tensor *output) {
     Arena arena = {0};
     const char *dims[2];
     for (int i = 0; i < symbol_count(subject); i++)
@@ -83,7 +84,9 @@ static void check_shape(const Subject *subject, Family *family, const int64_t *s
     Error error;
     assert_true(family_takes(family, sizes));
     assert_ok(family_network(family, sizes, &input, &report, &error), error);
-    assert_ok(device->run(device, &report.network.build.program, &(RunOptions){.repeat = 1}, &result, &error), error);
+    assert_ok(device->run(device, &report.network.build.program, &(RunOptions){.repeat = 1},
+                          &result, &error),
+              error);
     Tensor got = network_output(&report.network, &result, 0);
     assert_int_equal(got.rank, wanted.rank);
     assert_memory_equal(got.dims, wanted.dims, (size_t)got.rank * sizeof(Dim));
@@ -98,7 +101,8 @@ static void check_shape(const Subject *subject, Family *family, const int64_t *s
 }
 
 /* The first symbol's range must come out as FOUND. */
-static void check_model(Subject subject, SizeRange found, const int64_t (*shapes)[DEPLOYMENT_MAX_SYMBOLS], int count) {
+static void check_model(Subject subject, SizeRange found,
+                        const int64_t (*shapes)[DEPLOYMENT_MAX_SYMBOLS], int count) {
     Error error;
     Family *family = open_family(&subject, &error);
     assert_ok(family, error);
@@ -139,8 +143,8 @@ static void attention_follows_its_length(void **state) {
 static void layers_have_the_sizes_of_any_shape(void **state) {
     (void)state;
     Error error;
-    Family *family =
-        open_family(&(Subject){attention_model(), {"length", "batch"}, {{16, 40}, {2, 2, 2}}}, &error);
+    Family *family = open_family(
+        &(Subject){attention_model(), {"length", "batch"}, {{16, 40}, {2, 2, 2}}}, &error);
     assert_ok(family, error);
     assert_int_equal(family_layer_count(family), 3);
     FamilyLayer query = family_layer(family, 0, (int64_t[]){33, 2});
@@ -223,7 +227,7 @@ static void an_index_that_changes_sign_is_refused(void **state) {
     model_node(&model, "Gather", "shape,0", "length", "");
     model_node(&model, "Sub", "length,back", "index", "");
     model_node(&model, "Gather", "x,index", "y", "");
-    assert_refused(finish_model(&model), (SizeRange){12, 200}, "node 'y'");
+    assert_refused(finish_model(&model), (SizeRange){12, 200, 1}, "node 'y'");
 }
 
 static int open_device(void **state) {

@@ -49,7 +49,8 @@ static void polynomials_are_recovered(void **state) {
         assert_ok(fit_make(&grid, probe_polynomial, &polynomial, &fit, &error), error);
         assert_int_equal(fit_value(&fit, 0, sizes), evaluate(&polynomial, sizes));
         SizeFormula formula = fit_formula(&fit, 0, 5);
-        assert_true(formula_value(&formula, &(Variant){{grid.ranges[0], grid.ranges[1]}}, sizes, &value));
+        assert_true(
+            formula_value(&formula, &(Variant){{grid.ranges[0], grid.ranges[1]}}, sizes, &value));
         assert_int_equal(value, evaluate(&polynomial, sizes) + 5);
         free(formula.terms);
         fit_free(&fit);
