@@ -23,7 +23,7 @@ static void warn_of_unknown(const char *path, const Graph *graph) {
     text_free(&list);
 }
 
-/* These operators exist only as constants, so one that is left cannot run. */
+/* One of these that is left is computed again on every run. */
 static void warn_of_unfolded(const char *path, const Graph *graph) {
     for (int i = 0; i < graph->order_count; i++) {
         const Node *node = &graph->nodes[graph->order[i]];
