@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "results/json.h"
+#include "results/networks.h"
 #include "results/table_ranges.h"
 
 /* Something to be paired with its like in the other table. */
@@ -293,6 +294,33 @@ static void diff_plans(const Table *before, const Table *after, TableDiff *diff)
     free(added.items);
 }
 
+static void add_shape_totals(const Table *table, TableNetworks networks, bool is_later,
+                             TableDiff *diff) {
+    for (const TableNetwork *network = networks.items; network < networks.items + networks.count;
+         network++) {
+        if (!network->serves)
+            continue;
+        ShapeTotal *total = diff->shapes, *end = diff->shapes + diff->shape_count;
+        while (total < end && strcmp(total->serves, network->serves) != 0)
+            total++;
+        diff->shape_count += total == end;
+        total->serves = network->serves;
+        double *sums = is_later ? total->after_us : total->before_us;
+        for (int i = 0; i < table->entry_count; i++)
+            if (network->counts[i])
+                sums[table->entries[i].source] += network->counts[i] * table->entries[i].time_us;
+    }
+}
+
+static void total_shapes(const Table *before, const Table *after, TableDiff *diff) {
+    TableNetworks earlier = table_networks(before, &diff->arena);
+    TableNetworks later = table_networks(after, &diff->arena);
+    diff->shapes =
+        arena_alloc(&diff->arena, ((size_t)earlier.count + later.count) * sizeof(ShapeTotal));
+    add_shape_totals(before, earlier, false, diff);
+    add_shape_totals(after, later, true, diff);
+}
+
 void table_diff(const Table *before, const Table *after, double threshold, TableDiff *diff) {
     *diff = (TableDiff){0};
     diff->other_hardware = strcmp(before->hardware.identity, after->hardware.identity) != 0;
@@ -300,6 +328,7 @@ void table_diff(const Table *before, const Table *after, double threshold, Table
                                     hardware_to_json(&after->hardware), &diff->arena);
     diff_entries(before, after, threshold, diff);
     diff_plans(before, after, diff);
+    total_shapes(before, after, diff);
 }
 
 void table_diff_free(TableDiff *diff) {

@@ -41,6 +41,12 @@ typedef struct {
     int shared_entries;
 } DiffTotal;
 
+/* The same for one hot shape, or for the generic program, of a model whose shapes change. */
+typedef struct {
+    const char *serves;
+    double before_us[SOURCE_COUNT], after_us[SOURCE_COUNT]; /* 0 in a table that lacks it */
+} ShapeTotal;
+
 typedef struct {
     const char **items;
     int count;
@@ -50,6 +56,8 @@ typedef struct {
     EntryChange *changes; /* by kind, and then the heaviest first */
     int change_count, kind_counts[CHANGE_KIND_COUNT], unchanged;
     DiffTotal totals[SOURCE_COUNT];
+    ShapeTotal *shapes;
+    int shape_count;
     bool other_hardware;   /* the identities differ */
     FieldChanges hardware; /* of the descriptions */
     FieldChanges plan;     /* its settings and ranges */

@@ -223,6 +223,44 @@ static void specialised_comes_before_generic(void **state) {
     run_check(&check);
 }
 
+/* For a table of one layer. */
+static const TableEntry *fittest_entry(const Table *table, const Op *op) {
+    int generic = -1;
+    for (int i = 0; i < table->entry_count; i++) {
+        if (op_equal(&table->entries[i].op, op))
+            return &table->entries[i];
+        if (table->entries[i].op.varying)
+            generic = i;
+    }
+    return generic < 0 ? NULL : &table->entries[generic];
+}
+
+static void tuned_ranges_reach_header_and_diff(void **state) {
+    (void)state;
+    ModelBuilder model = {.opset = 13};
+    model_input(&model, "x", "rows,8");
+    model_constant(&model, "w", 1, "8,16", NULL, sizeof(float) * 8 * 16);
+    model_node(&model, "MatMul", "x,w", "y", "");
+    model_output(&model, "y");
+    const char *out = scratch_path("ranges");
+    assert_cli(cli_run("tune", model_save(&model, "ranges.onnx"), "--dim=rows=4..50", "--out", out,
+                       "--device=none", "--hw=rk3588-a76"),
+               0, "");
+    Table table;
+    assert_ok(table_read_or_folder(out, &table, &error), error);
+    write_header(&table, "one", "one.h");
+    Check check = expect_every_row(&table);
+    for (int rows = 1; rows <= 51; rows++) {
+        Op op = op_matmul(DTYPE_FP32, rows, 8, 16);
+        const TableEntry *best = rows <= 50 ? fittest_entry(&table, &op) : NULL;
+        assert_true(best || rows > 50);
+        expect_entry(&check, &op, false, best);
+    }
+    run_check(&check);
+    table_free(&table);
+    assert_contains(cli_run("diff", out, out).out, "\n  rows=1..50: ");
+}
+
 static void every_field_tells_operators_apart(void **state) {
     (void)state;
     Op base = op_conv2d(DTYPE_INT8, 4, 5, 6, 8, 1, 1), op = base;
@@ -337,6 +375,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_row_is_found_on_every_target),
         cmocka_unit_test(specialised_comes_before_generic),
+        cmocka_unit_test(tuned_ranges_reach_header_and_diff),
         cmocka_unit_test(every_field_tells_operators_apart),
         cmocka_unit_test(names_that_would_clash_are_refused),
         cmocka_unit_test(awkward_names_harm_nothing),

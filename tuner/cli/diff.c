@@ -40,13 +40,6 @@ static bool has_emulated_times(const Comparison *job) {
            table_has_source(&job->after, SOURCE_EMULATED);
 }
 
-static bool has_generic_entries(const Table *table) {
-    for (int i = 0; i < table->entry_count; i++)
-        if (table->entries[i].op.varying)
-            return true;
-    return false;
-}
-
 /* A name must neither break the line nor steer the terminal. */
 static void print_name(const char *name) {
     for (; *name; name++)
@@ -129,6 +122,24 @@ static void print_total(const DiffTotal *total, Source source) {
                percent_change(total->shared_before_us, total->shared_after_us));
 }
 
+static void print_sums(const double sums[SOURCE_COUNT]) {
+    int printed = 0;
+    for (Source source = 0; source < SOURCE_COUNT; source++)
+        if (sums[source] != 0)
+            printf("%s%.6g us %s", printed++ ? " + " : "", sums[source], source_name(source));
+    printf("%s", printed ? "" : "none");
+}
+
+static void print_shape_total(const ShapeTotal *total) {
+    printf("  ");
+    print_name(total->serves);
+    printf(": ");
+    print_sums(total->before_us);
+    printf(" -> ");
+    print_sums(total->after_us);
+    printf("\n");
+}
+
 static void print_text(const Comparison *job) {
     const TableDiff *diff = &job->diff;
     print_hardware(job);
@@ -144,8 +155,10 @@ static void print_text(const Comparison *job) {
     print_plan(diff);
     for (Source source = 0; source < SOURCE_COUNT; source++)
         print_total(&diff->totals[source], source);
-    if (has_generic_entries(&job->before) || has_generic_entries(&job->after))
-        printf("Totals add up the kernels of all shapes, and a run uses those of one.\n");
+    if (diff->shape_count)
+        printf("Totals add up the kernels of all shapes. A run uses those of one:\n");
+    for (int i = 0; i < diff->shape_count; i++)
+        print_shape_total(&diff->shapes[i]);
     if (has_emulated_times(job))
         printf("%s\n", emulated_note);
     if (table_diff_is_empty(diff))
@@ -206,6 +219,21 @@ static void add_totals(cJSON *json, const TableDiff *diff) {
     }
 }
 
+static void add_shape_totals(cJSON *json, const TableDiff *diff) {
+    cJSON *shapes = cJSON_AddObjectToObject(json, "shapes");
+    for (int i = 0; i < diff->shape_count; i++) {
+        const ShapeTotal *total = &diff->shapes[i];
+        cJSON *shape = cJSON_AddObjectToObject(shapes, total->serves);
+        for (Source source = 0; source < SOURCE_COUNT; source++) {
+            if (total->before_us[source] == 0 && total->after_us[source] == 0)
+                continue;
+            cJSON *item = cJSON_AddObjectToObject(shape, source_name(source));
+            add_number(item, "before_us", total->before_us[source]);
+            add_number(item, "after_us", total->after_us[source]);
+        }
+    }
+}
+
 static void print_json(const Comparison *job) {
     const TableDiff *diff = &job->diff;
     cJSON *json = cJSON_CreateObject();
@@ -226,6 +254,7 @@ static void print_json(const Comparison *job) {
     cJSON_AddItemToObject(json, "removed_steps",
                           json_from_names(diff->removed_steps.items, diff->removed_steps.count));
     add_totals(json, diff);
+    add_shape_totals(json, diff);
     if (has_emulated_times(job))
         cJSON_AddStringToObject(json, "note", emulated_note);
     command_print_json(json);
