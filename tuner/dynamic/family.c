@@ -62,9 +62,10 @@ static void place_generic(Family *family, Pricer *pricer, PlanStep *step) {
     const Hardware *chip = family->options.hardware;
     if (step->target == TARGET_CPU)
         return;
-    const char *refusal = target_for_op(chip, &step->group.op) == target_for(chip)
-                              ? "the chip has no kernels for changing shapes"
-                              : price_dense(pricer, &step->group.op, step->target)->refusal;
+    const char *refusal =
+        target_for_op(chip, &step->group.op)->generator == target_for(chip)->generator
+            ? "the chip has no kernels for changing shapes"
+            : price_dense(pricer, &step->group.op, step->target)->refusal;
     if (!refusal)
         return;
     step->target = TARGET_CPU;
