@@ -302,6 +302,58 @@ static void dma_bundles_run_on_the_simulator(void **state) {
     check_emulated("dma", "dma-sim", "--hw", float_chip());
 }
 
+static void a_table_gives_its_shape(void **state) {
+    (void)state;
+    const char *path = tuned_bundle("bound", small_model("tall.onnx", "1,8,height,12", 16),
+                                    (const char *[]){"--dim", "height=3", NULL});
+    NputuneModel *model = open_bundle(path, 0);
+    assert_int_equal(nputune_symbol_count(model), 0);
+    assert_int_equal(nputune_input(model, 0)->dims[2], 3);
+    nputune_close(model);
+}
+
+/* Each shape is compared with the model as the CPU runs it without a table. */
+static void check_changing(const char *name, const char *const *options, const char *device,
+                           float tolerance) {
+    static const int64_t heights[] = {24, 1, 17, 9, 17, 2};
+    const char *source = small_model("tall.onnx", "1,8,height,12", 16);
+    const char *path = tuned_bundle(name, source, options);
+    NputuneModel *model = open_bundle(path, NPUTUNE_EMULATE);
+    const NputuneSymbol *symbol = nputune_symbol(model, 0);
+    assert_string_equal(symbol->name, "height");
+    assert_true(symbol->low == 1 && symbol->high == 24 && symbol->step == 1);
+    assert_true(nputune_is_specialised(model));
+    int64_t hot = symbol->size;
+    for (int i = 0; i <= COUNT_OF(heights); i++) {
+        int64_t height = i < COUNT_OF(heights) ? heights[i] : hot;
+        assert_int_equal(nputune_set_sizes(model, &height, 1), NPUTUNE_OK);
+        assert_int_equal(nputune_set_sizes(model, &(int64_t){25}, 1), NPUTUNE_REFUSED);
+        assert_contains(nputune_error(), "height=1..24");
+        assert_int_equal(symbol->size, height);
+        assert_int_equal(nputune_is_specialised(model), height == hot);
+        const char *given = run_in_library(model);
+        assert_same_output(model, run_once(path, "--device", device, "--input", given), 0);
+        if (i % 2 == 0 || height == 1)
+            assert_same_output(model, run_once(source, "--input", given), tolerance);
+    }
+    nputune_close(model);
+    assert_cli(run_once(path, "--dim", "height=25"), 2, "no program takes height=25");
+}
+
+static void one_bundle_takes_a_range_of_shapes(void **state) {
+    (void)state;
+    check_changing("range", (const char *[]){"--dim", "height=4..24", "--max-shapes", "1", NULL},
+                   "cpu", 1e-5F);
+}
+
+static void rk3588_commands_follow_the_shape(void **state) {
+    (void)state;
+    check_changing("rule",
+                   (const char *[]){"--dim", "height=4..24", "--max-shapes", "1", "--device",
+                                    "rknpu-emu", "--precision", "fp16", NULL},
+                   "rknpu-emu", 1e-2F);
+}
+
 static void the_library_exports_only_its_own_names(void **state) {
     (void)state;
     /* NOLINTNEXTLINE(cert-env33-c) */
@@ -330,6 +382,9 @@ int main(void) {
         cmocka_unit_test(models_run_on_several_threads),
         cmocka_unit_test(rk3588_bundles_run_on_the_emulator),
         cmocka_unit_test(dma_bundles_run_on_the_simulator),
+        cmocka_unit_test(a_table_gives_its_shape),
+        cmocka_unit_test(one_bundle_takes_a_range_of_shapes),
+        cmocka_unit_test(rk3588_commands_follow_the_shape),
         cmocka_unit_test(the_library_exports_only_its_own_names),
     };
     return cmocka_run_group_tests(tests, export_once, NULL);
