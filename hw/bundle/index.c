@@ -3,7 +3,6 @@
 #include "hw/bundle/index.h"
 
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -88,19 +87,6 @@ static void stream_job(Stream *stream, NpuJob *job) {
     }
 }
 
-/* As JSON, which has a format of its own. */
-static void stream_rule(Stream *stream, RknpuRule *rule) {
-    cJSON *json = stream->written ? rknpu_rule_to_json(rule) : NULL;
-    char *text = json ? cJSON_PrintUnformatted(json) : NULL;
-    stream_text(stream, &text);
-    if (!stream->written && !stream->failed) {
-        json = cJSON_Parse(text);
-        stream->failed = !rknpu_rule_from_json(json, rule, stream->error);
-    }
-    cJSON_Delete(json);
-    free(text);
-}
-
 static void stream_step(Stream *stream, Step *step) {
     int kind = (int)step->kind;
     stream_text(stream, &step->name);
@@ -117,7 +103,7 @@ static void stream_step(Stream *stream, Step *step) {
     else
         stream_call(stream, &step->call);
     if (step->kind == STEP_RULE)
-        stream_rule(stream, &step->rule);
+        stream_record(stream, "rule", rknpu_rule_fields, &step->rule);
 }
 
 static void stream_program(Stream *stream, Program *program, BlobTable *blobs) {

@@ -7,6 +7,7 @@
 
 #include <cjson/cJSON.h>
 
+#include "hw/fields.h"
 #include "hw/rknpu/plain_shapes.h"
 #include "hw/rknpu/tiling.h"
 
@@ -52,6 +53,8 @@ typedef struct {
 
     RulePace pack, finish;
 } RknpuRule;
+
+extern const Field rknpu_rule_fields[];
 
 /* The caller deletes the result. */
 cJSON *rknpu_rule_to_json(const RknpuRule *rule);

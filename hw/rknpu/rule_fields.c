@@ -7,7 +7,7 @@ enum { RULE_FORMAT = 1, MOST = 1 << 24, MOST_PITCH = 1 << 30 };
 
 #define ROW(name, member) name, offsetof(RknpuRule, member)
 
-static const Field rule_fields[] = {
+const Field rknpu_rule_fields[] = {
     {ROW("kh", window.kh), FIELD_INT, 1, MOST},
     {ROW("kw", window.kw), FIELD_INT, 1, MOST},
     {ROW("stride_h", window.stride_h), FIELD_INT, 1, MOST},
@@ -86,18 +86,18 @@ static const Field rule_fields[] = {
 cJSON *rknpu_rule_to_json(const RknpuRule *rule) {
     cJSON *json = cJSON_CreateObject();
     cJSON_AddNumberToObject(json, "format", RULE_FORMAT);
-    return fields_write(rule_fields, rule, json);
+    return fields_write(rknpu_rule_fields, rule, json);
 }
 
 bool rknpu_rule_from_json(const cJSON *json, RknpuRule *rule, Error *error) {
     *rule = (RknpuRule){0};
     if (cJSON_GetNumberValue(cJSON_GetObjectItem(json, "format")) != RULE_FORMAT)
         return fail_input(error, "not a tiling rule of format %d", RULE_FORMAT);
-    return fields_read(rule_fields, json, rule, error);
+    return fields_read(rknpu_rule_fields, json, rule, error);
 }
 
 static bool check_ranges(const RknpuRule *rule, Error *error) {
-    for (const Field *field = rule_fields; field->name; field++) {
+    for (const Field *field = rknpu_rule_fields; field->name; field++) {
         if (field->type != FIELD_INT)
             continue;
         int value = *(const int *)((const char *)rule + field->offset);

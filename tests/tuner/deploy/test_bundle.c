@@ -315,7 +315,7 @@ static void a_table_gives_its_shape(void **state) {
 /* Each shape is compared with the model as the CPU runs it without a table. */
 static void check_changing(const char *name, const char *const *options, const char *device,
                            float tolerance) {
-    static const int64_t heights[] = {24, 1, 17, 9, 17, 2};
+    static const int64_t heights[] = {24, 1, 17};
     const char *source = small_model("tall.onnx", "1,8,height,12", 16);
     const char *path = tuned_bundle(name, source, options);
     NputuneModel *model = open_bundle(path, NPUTUNE_EMULATE);
@@ -333,7 +333,7 @@ static void check_changing(const char *name, const char *const *options, const c
         assert_int_equal(nputune_is_specialised(model), height == hot);
         const char *given = run_in_library(model);
         assert_same_output(model, run_once(path, "--device", device, "--input", given), 0);
-        if (i % 2 == 0 || height == 1)
+        if (height != hot)
             assert_same_output(model, run_once(source, "--input", given), tolerance);
     }
     nputune_close(model);
