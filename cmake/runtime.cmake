@@ -27,7 +27,9 @@ endfunction()
 
 nputune_runtime(nputune-rt SHARED)
 nputune_runtime(nputune-rt-static STATIC)
-target_link_options(nputune-rt PRIVATE $<$<NOT:$<BOOL:${NPUTUNE_SANITIZE}>>:LINKER:--no-undefined>)
+if(NOT NPUTUNE_SANITIZE)
+  target_link_options(nputune-rt PRIVATE LINKER:--no-undefined)
+endif()
 set_target_properties(nputune-rt PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 add_executable(run_bundle ${PROJECT_SOURCE_DIR}/examples/run_bundle.c)
