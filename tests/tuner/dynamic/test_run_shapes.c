@@ -1,0 +1,69 @@
+/* The run command on a table for changing shapes. */
+#include <math.h>
+
+#include "tests/tuner/cli.h"
+#include "tests/tuner/deploy/small_bundle.h"
+#include "tuner/runner/files.h"
+
+static const char *tune(const char *model, const char *name, const char *device) {
+    const char *folder = scratch_path(name);
+    assert_cli(cli_run("tune", model, "--out", folder, "--device", device, "--dim", "batch=1",
+                       "--dim", "width=8..24", "--max-shapes", "1", "--trials", "1", "--threads",
+                       "1", strcmp(device, "cpu") == 0 ? NULL : "--precision", "fp16"),
+               0, "");
+    return folder;
+}
+
+static Tensor read_output(cJSON *json, const char *program) {
+    assert_string_equal(cJSON_GetStringValue(cJSON_GetObjectItem(json, "program")), program);
+    Tensor tensor;
+    Error error;
+    const char *path = cJSON_GetStringValue(cJSON_GetObjectItem(json, "outputs")->child);
+    assert_ok(tensor_read_npy(path, &tensor, &error), error);
+    cJSON_Delete(json);
+    return tensor;
+}
+
+/* Random inputs are the same for the same shape. */
+static void check_generic(const char *model, const char *table, const char *device,
+                          double tolerance) {
+    const char *out = scratch_path("out");
+    Tensor got =
+        read_output(cli_json(cli_run("run", model, "--table", table, "--device", device, "--strict",
+                                     "--dim", "width=5", "--output-dir", out, "--json")),
+                    "generic");
+    Tensor wanted = read_output(cli_json(cli_run("run", model, "--dim", "batch=1", "--dim",
+                                                 "width=5", "--output-dir", out, "--json")),
+                                "static");
+    assert_memory_equal(got.dims, wanted.dims, 4 * sizeof(Dim));
+    for (int64_t i = 0; i < tensor_count(&got); i++)
+        assert_true(fabs(tensor_real(&got, i) - tensor_real(&wanted, i)) < tolerance);
+    tensor_release(&got);
+    tensor_release(&wanted);
+}
+
+static void each_shape_takes_its_program(void **state) {
+    (void)state;
+    const char *model = small_model("cpu.onnx", "batch,8,6,width", 16);
+    const char *table = tune(model, "cpu", "cpu");
+    check_generic(model, table, "cpu", 1e-5);
+    CliRun hot = cli_run("run", model, "--table", table, "--strict");
+    assert_cli(hot, 0, "");
+    assert_contains(hot.out, "Program: specialised, at width=24");
+    assert_cli(cli_run("run", model, "--table", table, "--strict", "--dim", "width=25"), 2,
+               "no program for this shape");
+    assert_cli(cli_run("run", model, "--table", table, "--strict", "--shape", "x=2x8x6x9"), 2,
+               "no program for this shape");
+}
+
+static void the_npu_runs_a_generic_program(void **state) {
+    (void)state;
+    const char *model = small_model("npu.onnx", "batch,8,6,width", 16);
+    check_generic(model, tune(model, "npu", "rknpu-emu"), "rknpu-emu", 3e-3);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(each_shape_takes_its_program),
+                                       cmocka_unit_test(the_npu_runs_a_generic_program)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
