@@ -3,8 +3,8 @@
 
 bert-small must agree with ONNX Runtime at five lengths. Against a separate tuning of each length,
 its hot shapes must be within 5% each, and the others within 20% in the geometric mean.
-yolov5n-dynamic must agree with ONNX Runtime at three sizes; it is not timed, so its kernels are
-the cost model's picks.
+yolov5n-dynamic must agree with ONNX Runtime at three sizes; it is not timed, so it is tuned
+only briefly.
 """
 
 import argparse
@@ -32,13 +32,19 @@ def make_bundle(model: Path, folder: Path, *options: object) -> tuple[Path, Json
     return bundle, summary
 
 
-def check(model: Path, bundle: Path, label: str, inputs: Arrays) -> bool:
-    words: list[object] = ["--output-dir", bundle.parent, "--repeat", 1, "--warm-up", 0]
+def save_inputs(inputs: Arrays, folder: Path) -> list[str]:
+    """Returns the options that give them to `nputune run`."""
+    words: list[str] = []
     for index, (name, array) in enumerate(inputs.items()):
-        path = bundle.parent / f"given{index}.npy"
+        path = folder / f"given{index}.npy"
         np.save(path, array)
         words += ["--input", f"{name}={path}"]
-    result = nputune("run", bundle, *words)
+    return words
+
+
+def check(model: Path, bundle: Path, label: str, inputs: Arrays) -> bool:
+    words = save_inputs(inputs, bundle.parent)
+    result = nputune("run", bundle, *words, "--output-dir", bundle.parent, "--repeat", 1)
     session = open_reference(model)
     error = max(
         relative_error(np.load(result["outputs"][output.name]), np.asarray(expected))
@@ -62,7 +68,8 @@ def sentence(length: int) -> Arrays:
 
 def time_alternately(bundles: list[Path], length: int, rounds: int) -> list[float]:
     """Each bundle's least median time in milliseconds."""
-    words = ["--dim", f"sequence={length}", "--repeat", max(10, 4000 // length)]
+    words = save_inputs(sentence(length), bundles[0].parent)
+    words += ["--repeat", str(max(10, 4000 // length))]
     times: list[list[float]] = [[] for _ in bundles]
     for _ in range(rounds):
         for bundle, own in zip(bundles, times, strict=True):
@@ -100,10 +107,8 @@ def bench_bert(options: argparse.Namespace, folder: Path) -> bool:
 
 def check_yolo(options: argparse.Namespace, folder: Path) -> bool:
     model = options.models / "yolov5n-dynamic.onnx"
-    here = folder / "here.json"
-    here.write_text(run_program("nputune", "hw", "--json"))
     words = ["--dim", "height=320..640:32", "--dim", "width=320..640:32", "--max-shapes", 1]
-    words += ["--device", "none", "--hw", here, "--threads", options.threads]
+    words += ["--time-limit", 20, "--threads", options.threads]
     bundle, _ = make_bundle(model, folder / "yolo", *words)
     random = np.random.default_rng(1)
     right = [
