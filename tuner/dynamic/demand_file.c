@@ -66,9 +66,11 @@ static const char *cell_at(const Record *record, int column) {
     return column < record->cell_count ? record->cells[column] : "";
 }
 
-/* A line of comment, or the header again where files were joined. */
+/* A line of comment, but not a spreadsheet's #N/A; or the header again where files were joined. */
 static bool is_decoration(const Reader *reader, const Record *record) {
-    return record->cells[0][0] == '#' || same_word(cell_at(record, reader->count_column), "count");
+    const char *first = record->cells[0];
+    bool is_comment = first[0] == '#' && (first[1] == ' ' || record->cell_count == 1);
+    return is_comment || same_word(cell_at(record, reader->count_column), "count");
 }
 
 static void add_shape(Reader *reader, const Shape *shape, Demand *demand) {

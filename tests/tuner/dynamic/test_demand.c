@@ -114,6 +114,7 @@ static void bad_counts_name_their_place(void **state) {
         {"s,count,count\n1,1,1\n", "count twice"},
         {"s,count\n20,1\n20,-1\n", "row 3: column count"},
         {"s,count\n20,1,000\n", "row 2: 3 cells"},
+        {"s,count\n# Monday\n#N/A,5\n", "row 3: column s"},
         {"s,count\n2,1\n20,0\n", "no row counts"},
     };
     Shapes shapes;
