@@ -97,6 +97,8 @@ static bool prepare(Explaining *job, Stage stage, Error *error) {
     job->planning.options.skip_configs = true;
     if (!workload_is_model(job->path))
         return explain_find_tasks(job, error);
+    if (!planning_follow_shape(&job->planning, job->path, job->planning.options.shapes, error))
+        return false;
     return stage == STAGE_GRAPH ||
            (model_plan(job->path, &job->planning.options, &job->graph, &job->plan, error) &&
             (stage == STAGE_FUSED || explain_find_tasks(job, error)));

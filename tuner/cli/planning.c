@@ -5,6 +5,8 @@
 
 #include "kernels/checked.h"
 #include "results/json.h"
+#include "tuner/dynamic/request.h"
+#include "tuner/dynamic/shapes.h"
 #include "tuner/passes/manager.h"
 
 enum { NODES_SHOWN = 4 };
@@ -108,6 +110,20 @@ bool planning_open(Planning *planning, const Arguments *arguments, const char *h
            choose_checks(planning, arguments) &&
            (!table || adopt_tuned_hardware(planning, table, error)) &&
            choose_threads(planning, error);
+}
+
+bool planning_follow_shape(Planning *planning, const char *path, ShapeOptions bound, Error *error) {
+    Shapes shapes;
+    int64_t sizes[DEPLOYMENT_MAX_SYMBOLS];
+    bool ok = shapes_from_table(&planning->table, &shapes, error);
+    if (ok && shapes.hot_count > 0 &&
+        request_find_sizes(path, &shapes, &bound, sizes, &shapes.arena)) {
+        const Shape *hot = shapes_find_hot(&shapes, sizes);
+        if (hot && hot->plan)
+            planning->table.plan = arena_strdup(&planning->table.arena, hot->plan);
+    }
+    shapes_free(&shapes);
+    return ok;
 }
 
 void planning_close(Planning *planning) {

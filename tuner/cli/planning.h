@@ -18,6 +18,10 @@ typedef struct {
  * failure. */
 bool planning_open(Planning *planning, const Arguments *arguments, const char *hardware,
                    Error *error);
+
+/* If BOUND gives the model at PATH one of the table's hot shapes, makes that shape's plan the
+ * table's. */
+bool planning_follow_shape(Planning *planning, const char *path, ShapeOptions bound, Error *error);
 void planning_close(Planning *planning);
 
 /* For the caller to delete. */

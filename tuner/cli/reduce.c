@@ -124,7 +124,8 @@ static bool reduce_whole_model(Reducing *job, Error *error) {
         return false;
     Graph graph = {0};
     ShapeOptions shapes = bound_shapes(job);
-    bool ok = model_load(job->workload, &shapes, &graph, error);
+    bool ok = model_load(job->workload, &shapes, &graph, error) &&
+              planning_follow_shape(&job->planning, job->workload, shapes, error);
     int count = graph.input_count + graph.output_count;
     Tensor *inputs = arena_alloc(&job->arena, (size_t)count * sizeof *inputs);
     Tensor *expected = inputs + graph.input_count;

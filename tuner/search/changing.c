@@ -85,15 +85,22 @@ static void add_generic_tasks(Changing *changing, const Family *family) {
     demand_choose_samples(&changing->demand, &changing->shapes, samples);
     const int64_t *typical = changing->shapes.generic.sizes;
     changing->costs[changing->shapes.hot_count] = family_cost(family, typical);
+    int elsewhere = 0;
     for (int index = 0; index < family_layer_count(family); index++) {
         FamilyLayer layer = family_layer(family, index, typical);
-        if (layer.target != changing->planning->hardware->target)
+        if (layer.target != changing->planning->hardware->target) {
+            elsewhere++;
             continue;
+        }
         if (layer.op.varying)
             spread_layer(&changing->shapes, family, index, samples, &layer.op);
         for (int name = 0; name < layer.name_count; name++)
             workload_add(&changing->generic, &layer.op, layer.names[name], name == 0);
     }
+    if (elsewhere > 0)
+        log_warning("outside the hot shapes, %d of %d layers run on the CPU, untuned; a list of "
+                    "sizes that --max-shapes covers needs no generic kernels",
+                    elsewhere, family_layer_count(family));
 }
 
 static bool load_shape(Changing *changing, const Shape *shape, PlanOptions *planning, Graph *graph,
