@@ -83,7 +83,7 @@ main_job() (
         --hw "$1/share/nputune/descriptions/rk3588-a76.json"
     quietly cc -fsyntax-only -x c "$1/include/nputune/npu.h"
     quietly bash -n "$1/share/bash-completion/completions/nputune"
-    quietly test -s "$1/share/man/man1/nputune.1" -a -s "$1/share/doc/nputune/docs/installing.md"
+    quietly test -s "$1/share/man/man1/nputune.1" -a -s "$1/share/doc/nputune/docs/reference/installing.md"
     quietly "$1/bin/nputune-install-agent" --help
 )
 

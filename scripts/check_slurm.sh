@@ -14,7 +14,7 @@ fail() {
 }
 
 for program in slurmctld slurmd sbatch munged ip "$NPUTUNE"; do
-    command -v "$program" >/dev/null || fail "$program is missing; see docs/farms.md"
+    command -v "$program" >/dev/null || fail "$program is missing; see docs/internals/testing.md"
 done
 ((EUID == 0)) || fail "slurmd needs root"
 

@@ -1,5 +1,5 @@
 /* One RK3588 NPU core at register level. It sees only command words and memory, and refuses what
- * silicon would answer with wrong data or a hang. See docs/emulator.md. */
+ * silicon would answer with wrong data or a hang. See docs/internals/emulator.md. */
 #pragma once
 
 #include <stdint.h>

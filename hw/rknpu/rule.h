@@ -1,4 +1,4 @@
-/* A tiling rule: a layer on the NPU with its shape left open. See docs/npu-kernels.md.
+/* A tiling rule: a layer on the NPU with its shape left open. See docs/internals/npu-kernels.md.
  *
  * The CPU cuts each image into strips of columns, pads them, and stacks these panels into one tall
  * cube. The NPU convolves that with no padding of its own, and the CPU picks out the real results.

@@ -1,5 +1,5 @@
 /* One convolution task of the RK3588 NPU, its limits, and its 64-bit command words. A matmul is a
- * 1x1 convolution. See docs/npu-commands.md. */
+ * 1x1 convolution. See docs/internals/npu-kernels.md. */
 #pragma once
 
 #include "base/text.h"

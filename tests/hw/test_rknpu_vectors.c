@@ -118,7 +118,8 @@ static RknpuConv task_of(const VectorCase *vector, int index, RknpuLut *lut) {
     return task;
 }
 
-/* The differences of docs/npu-commands.md. Each allows one value, where that can be stated. */
+/* The differences of docs/internals/npu-kernels.md. Each allows one value, where that can be
+ * stated. */
 typedef struct {
     const VectorCase *vector;
     int offset;

@@ -1,4 +1,4 @@
-/* Input at and past the limits of docs/limits.md, and what the fuzzers found. */
+/* Input at and past the limits of docs/reference/limits.md, and what the fuzzers found. */
 #include <unistd.h>
 
 #include "hw/json_parse.h"

@@ -44,7 +44,8 @@ static const struct {
     {"Upsample", 1},
 };
 
-/* The forms of listed operators that docs/operators.md leaves out, by a part of their cases' names.
+/* The forms of listed operators that docs/reference/operators.md leaves out, by a part of their
+ * cases' names.
  */
 static const char *const excluded[] = {
     "_expanded", /* another operator's case, written out in its parts */
@@ -250,7 +251,7 @@ static void listed_operators_pass_their_node_tests(void **state) {
     suite.count = scandir(suite.root, &suite.names, NULL, alphasort);
     if (suite.count < 0)
         skip();
-    char *manual = file_read(SOURCE_DIR "/docs/operators.md", MAX_BYTES, NULL, &error);
+    char *manual = file_read(SOURCE_DIR "/docs/reference/operators.md", MAX_BYTES, NULL, &error);
     assert_ok(manual, error);
     char *end_of_list = strstr(manual, "\n## ");
     if (end_of_list)
