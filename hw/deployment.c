@@ -116,6 +116,7 @@ void deployment_free(Deployment *deployment) {
     for (int i = 0; i < deployment->variant_count; i++)
         variant_free(&deployment->variants[i]);
     free(deployment->variants);
+    free(deployment->mixed);
     for (int i = 0; i < DEPLOYMENT_MAX_SYMBOLS; i++)
         free(deployment->symbols[i]);
     *deployment = (Deployment){0};

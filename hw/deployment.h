@@ -62,6 +62,7 @@ typedef struct {
     int symbol_count;
     Variant *variants; /* the most specialised first */
     int variant_count;
+    char *mixed; /* the record of a choice of precisions, as JSON; or NULL */
 } Deployment;
 
 /* Throughout, SIZES has a size for each symbol. */

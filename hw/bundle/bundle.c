@@ -55,11 +55,11 @@ static bool check_limits(uint64_t file_bytes, uint64_t index_bytes, Error *error
 }
 
 static bool write_file(const char *path, const Text *index, const BlobTable *blobs, size_t size,
-                       Error *error) {
+                       uint64_t format, Error *error) {
     char *bytes = calloc(size, 1);
     if (!bytes)
         return fail_work(error, "%s: out of memory for %zu bytes", path, size);
-    BundleHeader header = {.format = BUNDLE_FORMAT,
+    BundleHeader header = {.format = format,
                            .file_bytes = size,
                            .index_bytes = index->length,
                            .blob_count = (uint64_t)blobs->count};
@@ -79,11 +79,14 @@ bool bundle_write(const Deployment *deployment, const char *path, size_t *size, 
     Stream stream = {&index, .error = error};
     Deployment streamed = *deployment;
     stream_deployment(&stream, &streamed, &blobs);
+    if (streamed.mixed)
+        stream_long_text(&stream, &streamed.mixed);
     *size = place_blobs(&blobs, index.length, NULL);
     bool ok = (!stream.failed && deployment_validate(deployment, error) &&
                check_limits(*size, index.length, error)) ||
               fail_within(error, "%s", path);
-    ok = ok && write_file(path, &index, &blobs, *size, error);
+    ok = ok && write_file(path, &index, &blobs, *size,
+                          streamed.mixed ? BUNDLE_FORMAT : BUNDLE_PLAIN_FORMAT, error);
     text_free(&index);
     free(blobs.items);
     return ok;
@@ -189,6 +192,8 @@ static bool parse(Bundle *bundle, Error *error) {
     BlobTable table = {0};
     stream.failed = !find_blobs(bundle, &table, error);
     stream_deployment(&stream, &bundle->deployment, &table);
+    if (header->format > BUNDLE_PLAIN_FORMAT)
+        stream_long_text(&stream, &bundle->deployment.mixed);
     if (stream.next != stream.end)
         stream_refuse(&stream, "end");
     free(table.items);

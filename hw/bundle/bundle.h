@@ -5,7 +5,8 @@
 #include "hw/deployment.h"
 #include "hw/runtime/region.h"
 
-enum { BUNDLE_FORMAT = 1, BUNDLE_MAX_INDEX_BYTES = 256 << 20 };
+/* Only a bundle with a record of mixed precision needs the later format. */
+enum { BUNDLE_PLAIN_FORMAT = 1, BUNDLE_FORMAT = 2, BUNDLE_MAX_INDEX_BYTES = 256 << 20 };
 #define BUNDLE_MAX_BYTES ((uint64_t)16 << 30)
 
 /* Little-endian. Every format starts with the first three fields. */

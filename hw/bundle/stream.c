@@ -84,9 +84,9 @@ static void *allocate(Stream *stream, size_t count, size_t size) {
     return items;
 }
 
-void stream_text(Stream *stream, char **text) {
+static void stream_text_within(Stream *stream, char **text, int64_t limit, const char *what) {
     size_t length = stream->written ? strlen(*text) : 0;
-    length = (size_t)bounded(stream, (int64_t)length, 0, STREAM_MAX_TEXT, "name of up to 64 KiB");
+    length = (size_t)bounded(stream, (int64_t)length, 0, limit, what);
     if (stream->written) {
         text_append(stream->written, *text, length);
         return;
@@ -96,6 +96,14 @@ void stream_text(Stream *stream, char **text) {
         return;
     memcpy(*text, stream->next, length);
     stream->next += length;
+}
+
+void stream_text(Stream *stream, char **text) {
+    stream_text_within(stream, text, STREAM_MAX_TEXT, "name of up to 64 KiB");
+}
+
+void stream_long_text(Stream *stream, char **text) {
+    stream_text_within(stream, text, STREAM_MAX_ALLOCATED, "length");
 }
 
 void *stream_array(Stream *stream, void *items, int *count, size_t size) {

@@ -29,6 +29,9 @@ void stream_double(Stream *stream, double *value);
 /* A reader frees the text. It may be NULL after a failure. */
 void stream_text(Stream *stream, char **text);
 
+/* The same for a text that is not a name, and may be longer than STREAM_MAX_TEXT. */
+void stream_long_text(Stream *stream, char **text);
+
 /* The length of an array, whose items the caller streams next. Returns ITEMS, or when reading as
  * many zeroed ones, for the caller to free. */
 void *stream_array(Stream *stream, void *items, int *count, size_t size);

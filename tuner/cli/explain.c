@@ -5,15 +5,22 @@
 
 #include "tuner/passes/manager.h"
 #include "tuner/passes/passes.h"
+#include "tuner/precision/record.h"
 #include "tuner/targets.h"
 
 static const char *const stage_names[] = {"graph", "fused", "loops", "isl", "schedule",
                                           "code",  "cost",  "all",   NULL};
 
+static bool load_model(const Explaining *job, Graph *graph, Error *error) {
+    const PlanOptions *options = &job->planning.options;
+    return mixed_load_model(options->table, option_text(job->arguments, "table", NULL), job->path,
+                            &options->shapes, graph, error);
+}
+
 static bool explain_graph(Explaining *job, Error *error) {
     const PlanOptions *options = &job->planning.options;
     Graph graph = {0};
-    bool ok = model_load(job->path, &options->shapes, &graph, error) &&
+    bool ok = load_model(job, &graph, error) &&
               (passes_run(&graph, &(PassOptions){options->passes, options->pass_count}, error) ||
                fail_within(error, "%s", job->path));
     if (ok)
@@ -100,7 +107,9 @@ static bool prepare(Explaining *job, Stage stage, Error *error) {
     if (!planning_follow_shape(&job->planning, job->path, job->planning.options.shapes, error))
         return false;
     return stage == STAGE_GRAPH ||
-           (model_plan(job->path, &job->planning.options, &job->graph, &job->plan, error) &&
+           (load_model(job, &job->graph, error) &&
+            (graph_plan(&job->graph, &job->planning.options, &job->plan, error) ||
+             fail_within(error, "%s", job->path)) &&
             (stage == STAGE_FUSED || explain_find_tasks(job, error)));
 }
 

@@ -10,6 +10,7 @@
 #include "tuner/dynamic/family.h"
 #include "tuner/dynamic/shapes.h"
 #include "tuner/passes/passes.h"
+#include "tuner/precision/record.h"
 
 enum { MISSES_SHOWN = 8 };
 
@@ -74,10 +75,14 @@ static bool check_strict(const Export *job, Error *error) {
 static bool deploy_static(Export *job, Error *error) {
     Deployment *deployment = &job->deployment;
     deployment->hardware = job->hardware;
+    cJSON *record = mixed_record(job->options.table);
+    deployment->mixed = record ? cJSON_PrintUnformatted(record) : NULL;
+    cJSON_Delete(record);
     Graph graph = {0};
     Plan plan = {0};
     bool ok =
-        model_load(job->model, &job->options.shapes, &graph, error) &&
+        mixed_load_model(job->options.table, job->folder, job->model, &job->options.shapes, &graph,
+                         error) &&
         ((pass_require_small_interface(&graph, error) &&
           graph_plan(&graph, &job->options, &plan, error) &&
           count_misses(job, &graph, &plan, error) && check_strict(job, error) &&
@@ -129,6 +134,7 @@ static void announce(const Export *job, const char *path, size_t size) {
     cJSON_AddStringToObject(json, "hardware", deployment->hardware.identity);
     cJSON_AddNumberToObject(json, "programs", deployment->variant_count);
     cJSON_AddNumberToObject(json, "table_misses", job->misses);
+    cJSON_AddItemToObject(json, "mixed", cJSON_Parse(deployment->mixed));
     command_print_json(json);
 }
 
@@ -143,6 +149,10 @@ bool export_bundle(const Arguments *arguments, const Table *table, const char *p
                                                               : table->hardware.cpu.cores,
                                 .table = table,
                                 .fp16 = option_given(arguments, "precision")};
+    if (!table->plan && mixed_is_chosen_in(job.folder))
+        return fail_input(
+            error, "%s: its mixed-precision tuning did not end; run that 'nputune tune' again",
+            job.folder);
     size_t size;
     bool ok = choose_hardware(&job, table, error) && deploy(&job, table, error) &&
               bundle_write(&job.deployment, path, &size, error);

@@ -15,6 +15,7 @@
 #include "tuner/cli/planning.h"
 #include "tuner/dynamic/request.h"
 #include "tuner/passes/passes.h"
+#include "tuner/precision/record.h"
 #include "tuner/runner/files.h"
 #include "tuner/targets.h"
 
@@ -35,6 +36,7 @@ typedef struct {
     int given_count;
     const char **misses; /* each a node and its key */
     int miss_count;
+    Table table;   /* as it is read before the device is opened */
     Shapes shapes; /* the table's */
     int64_t sizes[DEPLOYMENT_MAX_SYMBOLS];
     bool has_sizes;      /* the run's shape is one of those that their symbols span */
@@ -88,12 +90,9 @@ static bool read_inputs(Running *job, Error *error) {
 
 static bool read_shapes(Running *job, Error *error) {
     const char *path = option_text(job->arguments, "table", NULL);
-    Table table = {0};
-    bool ok = !path ||
-              (table_read_or_folder(path, &table, error) &&
-               (shapes_from_table(&table, &job->shapes, error) || fail_within(error, "%s", path)));
-    table_free(&table);
-    return ok;
+    return !path || (table_read_or_folder(path, &job->table, error) &&
+                     (shapes_from_table(&job->table, &job->shapes, error) ||
+                      fail_within(error, "%s", path)));
 }
 
 /* The files' shapes are bound as --shape would bind them, and so get the same checks. */
@@ -112,7 +111,8 @@ static bool load_model(Running *job, Graph *graph, Error *error) {
     job->has_sizes =
         job->shapes.symbol_count &&
         request_find_sizes(job->model, &job->shapes, &options, job->sizes, &job->arena);
-    if (model_load(job->model, &options, graph, error))
+    if (mixed_load_model(&job->table, option_text(job->arguments, "table", NULL), job->model,
+                         &options, graph, error))
         return pass_require_small_interface(graph, error) || fail_within(error, "%s", job->model);
     for (int i = 0; i < job->given_count; i++) {
         const GivenInput *input = &job->given[i];
@@ -278,6 +278,7 @@ static void print_json(const Running *job) {
     if (source == SOURCE_EMULATED)
         cJSON_AddStringToObject(json, "note", emulated_note);
     cJSON_AddStringToObject(json, "program", job->program);
+    cJSON_AddItemToObject(json, "mixed", mixed_record(&job->table));
     cJSON *sizes = job->has_sizes ? cJSON_AddObjectToObject(json, "sizes") : NULL;
     for (int i = 0; sizes && i < job->shapes.symbol_count; i++)
         cJSON_AddNumberToObject(sizes, job->shapes.symbols[i].name, (double)job->sizes[i]);
@@ -358,6 +359,7 @@ static bool run_model(const Arguments *arguments, Error *error) {
     run_result_free(&job.result);
     network_free(&job.network);
     shapes_free(&job.shapes);
+    table_free(&job.table);
     planning_close(&job.planning);
     arena_free(&job.arena);
     return ok;

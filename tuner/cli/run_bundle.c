@@ -11,6 +11,7 @@
 #include "results/json.h"
 #include "tuner/cli/bundles.h"
 #include "tuner/deploy/dispatch.h"
+#include "tuner/precision/record.h"
 #include "tuner/runner/files.h"
 
 typedef struct {
@@ -220,6 +221,7 @@ static void print_json(const BundleRun *job) {
         cJSON_AddStringToObject(json, "note", emulated_note);
     cJSON_AddNumberToObject(json, "threads", job->variant->program.threads);
     cJSON_AddBoolToObject(json, "specialised", job->variant->patch_count == 0);
+    cJSON_AddItemToObject(json, "mixed", cJSON_Parse(deployment->mixed));
     cJSON *dims = cJSON_AddObjectToObject(json, "dims");
     for (int i = 0; i < deployment->symbol_count; i++)
         cJSON_AddNumberToObject(dims, deployment->symbols[i], (double)job->sizes[i]);
@@ -228,6 +230,17 @@ static void print_json(const BundleRun *job) {
         cJSON_AddStringToObject(outputs, job->variant->outputs[i].name, job->paths[i]);
     add_steps(job, cJSON_AddArrayToObject(json, "steps"));
     command_print_json(json);
+}
+
+static void print_precisions(const Deployment *deployment) {
+    cJSON *record = cJSON_Parse(deployment->mixed);
+    Text text = {0};
+    if (record) {
+        mixed_describe(record, &text);
+        puts(text_string(&text));
+    }
+    text_free(&text);
+    cJSON_Delete(record);
 }
 
 static void print_text(const BundleRun *job) {
@@ -244,6 +257,7 @@ static void print_text(const BundleRun *job) {
         printf("(%s kernels)\n", job->variant->patch_count ? "generic" : "specialised");
     for (int i = 0; job->paths && i < job->variant->output_count; i++)
         printf("Output '%s': %s\n", job->variant->outputs[i].name, job->paths[i]);
+    print_precisions(deployment);
     printf("Whole bundle: median %.3f ms, least %.3f ms (%s; threads: %d)\n",
            job->result.median_us / 1e3, job->result.min_us / 1e3, source_name(job->device->source),
            program->threads);

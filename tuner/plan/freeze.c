@@ -41,6 +41,8 @@ const char *plan_freeze(const Graph *graph, const Plan *plan, const PlanOptions 
     cJSON_AddStringToObject(json, "precision", plan->fp16 ? "fp16" : "model");
     cJSON_AddNumberToObject(json, "threads", plan->threads);
     cJSON_AddItemToObject(json, "passes", json_from_names(options->passes, options->pass_count));
+    if (options->mixed)
+        cJSON_AddItemToObject(json, "mixed", cJSON_Parse(options->mixed));
     cJSON *steps = cJSON_AddArrayToObject(json, "steps");
     for (int index = 0; index < plan->step_count; index++)
         cJSON_AddItemToArray(steps, step_to_json(graph, &plan->steps[index]));

@@ -23,7 +23,8 @@ typedef struct {
     /* Or NULL. Its entries give costs and configurations, and its plan is followed where it fits.
      * The caller checks that it is for this hardware. */
     const Table *table;
-    bool fp16; /* --precision fp16: fp32 dense steps take half precision */
+    bool fp16;         /* --precision fp16: fp32 dense steps take half precision */
+    const char *mixed; /* the record of a choice of precisions, for plan_freeze; or NULL */
     Selection selection;
     Placement placement;
     unsigned skipped_fusions; /* a bit for each of fusion_rule_name's */

@@ -162,8 +162,8 @@ static void spoilt_files_are_refused(void **state) {
         bytes[at] ^= 4;
     }
     assert_cli(run_once(scratch_path("spoilt")), 2, "damaged: its checksum");
-    ((BundleHeader *)bytes)->format++;
-    assert_refused(write_whole("spoilt", bytes, size), 0, "a newer bundle, of format 2");
+    ((BundleHeader *)bytes)->format = BUNDLE_FORMAT + 1;
+    assert_refused(write_whole("spoilt", bytes, size), 0, "a newer bundle, of format 3");
     free(bytes);
 }
 
