@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Gives the built programs an input past each limit of docs/reference/limits.md, under a 1 GB cap on their
-address space. Each must end within a second, with status 2 and a message that names the file and
-the limit."""
+"""Gives the built programs an input past each limit of docs/reference/limits.md, under a 1 GB cap
+on their address space. Each must end within a second, with status 2 and a message that names the
+file and the limit."""
 
 import argparse
 import os

@@ -1,5 +1,5 @@
-/* A deployment as one file; docs/deployment.md gives its layout. Reading never ends the process.
- * Every error names the file. */
+/* A deployment as one file; docs/internals/agent.md gives its layout. Reading never ends the
+ * process. Every error names the file. */
 #pragma once
 
 #include "hw/deployment.h"
