@@ -1,4 +1,4 @@
-/* A table as one self-contained header, valid as C99 and as C++. See docs/reference/c-header.md. */
+/* A table as one self-contained header, valid as C99 and as C++. See docs/deployment.md. */
 #pragma once
 
 #include "results/table.h"

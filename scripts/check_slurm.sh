@@ -2,7 +2,8 @@
 # Runs examples/tune-farm.sbatch, and a tune through srun, on a private Slurm of one node.
 #   scripts/check_slurm.sh [BUILD_FOLDER]
 # Needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2. It does not install
-# them, because their packages start system services.
+# them, because their packages start system services. To prevent that, first run
+#   systemctl mask munge slurmctld slurmd
 set -euo pipefail
 root=$(realpath "$(dirname "$0")/..")
 build=$(realpath "${1:-$root/build}")
@@ -14,7 +15,7 @@ fail() {
 }
 
 for program in slurmctld slurmd sbatch munged ip "$NPUTUNE"; do
-    command -v "$program" >/dev/null || fail "$program is missing; see docs/internals/testing.md"
+    command -v "$program" >/dev/null || fail "$program is missing; see the top of $0"
 done
 ((EUID == 0)) || fail "slurmd needs root"
 
