@@ -27,14 +27,18 @@ static void *take_turns(void *argument) {
     return NULL;
 }
 
-void parallel_for(int count, void (*work)(void *context, int index), void *context) {
+void parallel_for_on(int width, int count, void (*work)(void *context, int index), void *context) {
     Loop loop = {.work = work, .context = context, .count = count};
     pthread_t threads[MAX_THREADS];
-    int wanted = (int)min_int(min_int(count, parallel_processors()), MAX_THREADS) - 1;
+    int wanted = (int)min_int(min_int(count, width), MAX_THREADS) - 1;
     int started = 0;
     while (started < wanted && pthread_create(&threads[started], NULL, take_turns, &loop) == 0)
         started++;
     take_turns(&loop);
     while (started > 0)
         pthread_join(threads[--started], NULL);
+}
+
+void parallel_for(int count, void (*work)(void *context, int index), void *context) {
+    parallel_for_on(parallel_processors(), count, work, context);
 }

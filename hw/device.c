@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -187,7 +188,10 @@ static void save_description(const Hardware *hardware, const char *path) {
     cJSON_Delete(json);
 }
 
+/* One at a time: probes of one machine would disturb each other, and like boards share a result. */
 static bool learn_rates(AgentDevice *agent, Error *error) {
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&turn);
     Hardware *hardware = &agent->device.hardware, cached;
     char *path = cache_path(hardware);
     bool ok = true;
@@ -201,6 +205,7 @@ static bool learn_rates(AgentDevice *agent, Error *error) {
             save_description(hardware, path);
     }
     free(path);
+    pthread_mutex_unlock(&turn);
     return ok;
 }
 

@@ -1,6 +1,7 @@
 /* nputune tune with several real agents. */
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -58,11 +59,57 @@ static void an_interrupt_ends_the_wait_for_a_silent_agent(void **state) {
     free(device);
 }
 
+/* Each agent starts only once the other's command has. */
+static void devices_open_together(void **state) {
+    (void)state;
+    const char *script = scratch_file(
+        "meet.sh", "touch $0.$1; until test -e $0.$2; do sleep 0.01; done; \"$NPUTUNE_AGENT\"\n");
+    char *one = xprintf("rknpu-emu@exec:sh %s a b", script);
+    char *two = xprintf("rknpu-emu@exec:sh %s b a", script);
+    CliRun run = cli_run("tune", operators(), "--out", scratch_path("together"), "--device", one,
+                         "--device", two, "--trials", "1");
+    assert_cli(run, 0, "2 trials");
+    assert_null(strstr(run.err, "starts without"));
+    free(one);
+    free(two);
+}
+
+static void a_pool_starts_without_a_device_that_does_not_open(void **state) {
+    (void)state;
+    const char *out = scratch_path("short"), *dead = "rknpu-emu@exec:false";
+    assert_cli(cli_run("tune", operators(), "--out", out, "--device", dead, "--device", dead), 1,
+               "the agent 'false'");
+    assert_cli(cli_run("tune", operators(), "--out", out, "--device", "rknpu-emu", "--device",
+                       "rknpu-emo"),
+               2, "unknown device");
+    assert_cli(cli_run("tune", operators(), "--out", out, "--device", dead, "--device", "rknpu-emu",
+                       "--trials", "1"),
+               0, "starts without rknpu-emu@exec:false");
+}
+
+/* The first agent's input ends once it is open, and a huge frame seems to follow. */
+static void a_garbled_frame_is_a_lost_link(void **state) {
+    (void)state;
+    char *device =
+        xprintf("rknpu-emu@exec:if mkdir %s 2>/dev/null; then dd bs=1 count=%zu "
+                "2>/dev/null | \"$NPUTUNE_AGENT\"; printf NPUTzzzzzzzzzzzz; cat "
+                ">/dev/null; else exec \"$NPUTUNE_AGENT\"; fi",
+                scratch_path("garbled-once"), 16 + strlen("{'type':'open','device':'rknpu-emu'}"));
+    CliRun run = cli_run("tune", operators(), "--out", scratch_path("garbled"), "--device", device,
+                         "--trials", "2");
+    assert_cli(run, 0, "over the size limit");
+    assert_contains(run.err, "is back");
+    free(device);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(three_emulators_share_the_trials),
         cmocka_unit_test(unlike_devices_are_refused),
         cmocka_unit_test(an_interrupt_ends_the_wait_for_a_silent_agent),
+        cmocka_unit_test(devices_open_together),
+        cmocka_unit_test(a_pool_starts_without_a_device_that_does_not_open),
+        cmocka_unit_test(a_garbled_frame_is_a_lost_link),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

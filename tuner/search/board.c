@@ -75,12 +75,12 @@ static bool reopen(Tuning *tuning, Board *board) {
     if (device && !board_check_alike(&board->first->hardware, board->first->source,
                                      &device->hardware, device->source, &error)) {
         error_prefix(&error, "it came back as other hardware");
-        error.kind = ERROR_FAILURE;
         device->close(device);
         device = NULL;
     }
     tuning_lock(tuning);
     if (!device) {
+        error.kind = ERROR_FAILURE;
         if (!tuning_is_ending(tuning))
             board->error = error;
         return false;

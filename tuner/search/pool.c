@@ -68,6 +68,8 @@ bool board_time(Tuning *tuning, Board *board, const Candidate *candidates, int c
     bool answered = board->device->time(board->device, candidates, count, options, timings, error);
     tuning_lock(tuning);
     board->lost = !answered;
+    if (!answered && error->kind == ERROR_INPUT) /* a garbled frame, at either end of the link */
+        error->kind = ERROR_FAILURE;
     return answered;
 }
 
