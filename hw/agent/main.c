@@ -40,7 +40,7 @@ static bool print_peak(Error *error) {
 }
 
 /* The stream moves to descriptors that children close, so that a kernel cannot write into it. */
-static bool serve_standard_streams(Error *error) {
+static bool serve_standard_streams(bool *told, Error *error) {
     Channel channel = {dup(STDIN_FILENO), dup(STDOUT_FILENO)};
     int nothing = open("/dev/null", O_RDWR);
     if (channel.input < 0 || channel.output < 0 || nothing < 0)
@@ -50,15 +50,15 @@ static bool serve_standard_streams(Error *error) {
     close(nothing);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
-    return serve(&channel, error) || fail_within(error, "the tuner");
+    return serve(&channel, told, error) || fail_within(error, "the tuner");
 }
 
 int main(int argc, char **argv) {
     const char *option = argc == 2 ? argv[1] : "";
     Error error;
-    bool ok = true;
+    bool ok = true, told = false;
     if (argc == 1 && !isatty(STDIN_FILENO))
-        ok = serve_standard_streams(&error);
+        ok = serve_standard_streams(&told, &error);
     else if (strcmp(option, "--probe") == 0)
         ok = print_description(&error);
     else if (strcmp(option, "--peak") == 0)
@@ -71,7 +71,7 @@ int main(int argc, char **argv) {
         fputs(usage, stderr);
         return ERROR_INPUT;
     }
-    if (!ok)
+    if (!ok && !told)
         fprintf(stderr, "nputune-agent: %s\n", error.message);
     return ok ? 0 : (int)error.kind;
 }

@@ -153,7 +153,7 @@ static bool send_error(Channel *channel, const Error *failure) {
     return frame_send(channel, reply, NULL, &(Error){0});
 }
 
-bool serve(Channel *channel, Error *error) {
+bool serve(Channel *channel, bool *told, Error *error) {
     Agent agent = {channel};
     cJSON *hello = frame_new("hello");
     cJSON_AddNumberToObject(hello, "protocol", PROTOCOL_VERSION);
@@ -165,5 +165,6 @@ bool serve(Channel *channel, Error *error) {
     }
     stock_free(&agent.stock);
     held_network_free(&agent.network);
-    return channel->ended || send_error(channel, error);
+    *told = !channel->ended && send_error(channel, error);
+    return channel->ended;
 }

@@ -2,6 +2,6 @@
 
 #include "hw/frame.h"
 
-/* Greets the tuner and answers its requests until it closes the channel. A failure is sent to the
- * tuner, and is false only if that cannot be done. */
-bool serve(Channel *channel, Error *error);
+/* Greets the tuner and answers its requests until it closes the channel. After a failure, TOLD
+ * says whether it could be sent to the tuner. */
+bool serve(Channel *channel, bool *told, Error *error);
