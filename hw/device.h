@@ -22,7 +22,7 @@ typedef enum {
     OUTCOME_ILLEGAL_INSTRUCTION,
     OUTCOME_EXITED,
     OUTCOME_TIMED_OUT,
-    OUTCOME_BROKE_RULE, /* of the emulated NPU or its driver; the detail names it */
+    OUTCOME_BROKE_RULE, /* of an emulator or a checked kernel; the detail names it */
     OUTCOME_HUNG,       /* an NPU job never ended, and the device refuses all further work */
     OUTCOME_NOT_RUN,    /* another of its group hung first; no verdict, so not to be stored */
     OUTCOME_COUNT

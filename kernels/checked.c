@@ -81,12 +81,13 @@ static Blob *describe_channels(const Op *op, const OpConstants *constants, Error
     return blob;
 }
 
+/* B_PITCH is as in Bindings. */
 static SumShape describe_sums(const Op *op, const OpConstants *constants, TensorPitches input,
-                              TensorPitches output) {
+                              int b_pitch, TensorPitches output) {
+    int b_row = b_pitch ? b_pitch : op->out_c;
     return (SumShape){.batch = op->batch,
                       .in_h = op->in_h,
                       .in_w = op->in_w,
-
                       .out_c = op->out_c,
                       .kh = op->kh,
                       .kw = op->kw,
@@ -105,9 +106,9 @@ static SumShape describe_sums(const Op *op, const OpConstants *constants, Tensor
                       .image_pitch = input.image,
                       .pixel_pitch = input.pixel,
                       .surface_pitch = input.surface,
-                      .weight_image_pitch = op->const_b ? 0 : op_reduction(op) * op->out_c,
+                      .weight_image_pitch = op->const_b ? 0 : op_reduction(op) * b_row,
                       .weight_channel_pitch = op->const_b ? op_reduction(op) : 1,
-                      .weight_pitch = op->const_b ? 1 : op->out_c,
+                      .weight_pitch = op->const_b ? 1 : b_row,
                       .channel_step = !(op->varying & VARY_OUT_C),
                       .output_image_pixels = output.image_pixels,
                       .output_image_pitch = output.image,
@@ -141,7 +142,7 @@ bool checked_add_sums(const Space *space, const OpConstants *constants, const Bi
                     .arguments = arguments,
                     .argument_count = COUNT_OF(arguments),
                     .parts = distinct_channels(op)};
-    SumShape shape = describe_sums(op, constants, input, output);
+    SumShape shape = describe_sums(op, constants, input, bindings->pitches[OPERAND_B], output);
     _Static_assert(sizeof shape <= sizeof call.sizes, "a step's sizes hold the shape");
     memcpy(call.sizes, &shape, sizeof shape);
     int step = program_add_call(program, call.symbol, &call);

@@ -12,6 +12,7 @@
 #include "hw/agent/samples.h"
 #include "hw/agent/warmth.h"
 #include "hw/conditions.h"
+#include "hw/runtime/checker.h"
 
 static const double housekeeping_s = 60; /* the deadline of our own work between runs */
 static const double batch_s = 20e-6;     /* shorter runs are timed several at once */
@@ -44,6 +45,10 @@ static bool fail(Bench *bench, Entrant *entrant, Outcome outcome) {
              bench->error.message);
     entrant->timing->outcome = outcome;
     return false;
+}
+
+static bool fail_in_run(Bench *bench, Entrant *entrant) {
+    return fail(bench, entrant, checker_gave(&bench->error) ? OUTCOME_BROKE_RULE : OUTCOME_CRASHED);
 }
 
 /* Rivals share threads and the output, which bounds memory and gives each the same cache state. */
@@ -94,7 +99,7 @@ static bool run(Bench *bench, Entrant *entrant, int times, double *seconds) {
     double start = clock_seconds();
     for (int i = 0; i < times; i++)
         if (!executor_run(entrant->executor, NULL, &bench->error))
-            return fail(bench, entrant, OUTCOME_CRASHED);
+            return fail_in_run(bench, entrant);
     double end = clock_seconds();
     bench->progress->deadline = end + housekeeping_s;
     *seconds = fmax(end - start, 1e-9) / times;
@@ -127,7 +132,7 @@ static bool count_run(Bench *bench, Entrant *entrant) {
         ok = executor_run(entrant->executor, NULL, &bench->error);
     bench->progress->deadline = clock_seconds() + housekeeping_s;
     entrant->timing->counters = meter_finish(meter, entrant->batch);
-    return ok || fail(bench, entrant, OUTCOME_CRASHED);
+    return ok || fail_in_run(bench, entrant);
 }
 
 static bool take_sample(Bench *bench, Entrant *entrant) {

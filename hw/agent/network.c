@@ -10,6 +10,7 @@
 #include "base/numbers.h"
 #include "hw/agent/npu.h"
 #include "hw/agent/supervisor.h"
+#include "hw/runtime/checker.h"
 #include "hw/runtime/executor.h"
 
 enum { MAX_STEP_SAMPLES = 25 };
@@ -201,7 +202,7 @@ static Outcome perform(Run *run, const Machine *machine) {
     if (run->emulated && !time_steps(run))
         return OUTCOME_BROKE_RULE;
     if (!run->emulated && !(time_whole(run) && (!run->options.time_steps || time_steps(run))))
-        return OUTCOME_CRASHED;
+        return checker_gave(&run->error) ? OUTCOME_BROKE_RULE : OUTCOME_CRASHED;
     return hand_over_outputs(run) ? OUTCOME_OK : OUTCOME_WRONG_RESULT;
 }
 

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 
@@ -50,10 +51,16 @@ static const Extent *nearest(const Part *part, uintptr_t address) {
     return best;
 }
 
+static const char verdict[] = "assertion failed: ";
+
 static _Noreturn void abandon(Part *part, const char *message) {
     if (!atomic_exchange(&part->checker->failed, true))
-        error_set(part->checker->error, ERROR_FAILURE, "assertion failed: %s", message);
+        error_set(part->checker->error, ERROR_FAILURE, "%s%s", verdict, message);
     longjmp(part->escape, 1);
+}
+
+bool checker_gave(const Error *error) {
+    return strstr(error->message, verdict) != NULL;
 }
 
 static _Noreturn void refuse_access(Part *part, uintptr_t address, size_t size, bool write) {

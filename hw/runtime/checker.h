@@ -21,3 +21,6 @@ typedef struct {
 /* Runs the parts of CALL. A part ends at a failed assertion, before the access that it is about,
  * and the first failure is the error. */
 bool checker_run(const CheckedCall *call, Pool *pool, Error *error);
+
+/* Whether ERROR, from a run, is a failed assertion. */
+bool checker_gave(const Error *error);

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "kernels/checked.h"
 #include "kernels/cpu/generator.h"
+#include "kernels/cpu/prelude/sum_shape.h"
 #include "kernels/loop/region.h"
 #include "kernels/reference.h"
 #include "kernels/rknpu/generator.h"
@@ -70,6 +71,7 @@ static void accesses_past_a_tensor_are_caught(void **state) {
     (void)state;
     Op op = op_matmul(DTYPE_FP32, 8, 64, 5);
     Timing timing = run_layer(cpu, op, (Fault){.in_program = shift_input});
+    assert_int_equal(timing.outcome, OUTCOME_BROKE_RULE);
     assert_contains(timing.detail, "step 'matmul_");
     assert_contains(timing.detail, "assertion failed: bounds: read of");
     assert_contains(timing.detail, "of 'input', which has 2048 bytes");
@@ -126,6 +128,27 @@ static void a_sum_past_int32_is_caught_and_the_greatest_is_not(void **state) {
     check_sums_on(npu, op);
 }
 
+static void the_sums_follow_the_pitch_of_a_second_operand(void **state) {
+    (void)state;
+    Error error;
+    Sample sample;
+    Space space = {.op = op_matmul(DTYPE_INT8, 3, 8, 5), .hardware = &cpu->hardware};
+    space.op.const_b = false;
+    assert_ok(sample_draw(&space.op, 1, &sample, &error), error);
+    ((int32_t *)sample.bias->data)[0] = INT32_MAX;
+    Build build = {.checked = true};
+    Bindings bindings = {.pitches[OPERAND_B] = 40};
+    assert_ok(checked_add_sums(&space, &sample.constants, &bindings, (TensorPitches){0},
+                               (TensorPitches){0}, &build, &error),
+              error);
+    SumShape shape;
+    memcpy(&shape, build.program.steps[0].call.sizes, sizeof shape);
+    assert_int_equal(shape.weight_pitch, 40);
+    assert_int_equal(shape.weight_image_pitch, 8 * 40);
+    build_free(&build);
+    sample_free(&sample);
+}
+
 static void plant_large_bias(const Op *op, Sample *sample) {
     (void)op;
     ((float *)sample->bias->data)[2] = 1e6F;
@@ -179,9 +202,10 @@ static Error look_up(ExpressionKind kind, float value) {
 static void indices_and_conversions_out_of_range_are_caught(void **state) {
     (void)state;
     assert_string_equal(look_up(EXPRESSION_CAST, -4.5F).message, "");
-    assert_contains(look_up(EXPRESSION_CAST, 4).message,
-                    "step 'gather': assertion failed: range: index 4 is outside [-4, 3], at offset "
-                    "0 of 'table'");
+    assert_contains(
+        look_up(EXPRESSION_CAST, 4).message,
+        "broke_rule: step 'gather': assertion failed: range: index 4 is outside [-4, 3], at offset "
+        "0 of 'table'");
     assert_contains(look_up(EXPRESSION_CAST, 128).message,
                     "range: value cast to an integer 128 is outside [-128, 127]");
     assert_contains(look_up(EXPRESSION_SATURATE, NAN).message, "range: quantised value nan");
@@ -224,6 +248,7 @@ int main(void) {
         cmocka_unit_test(the_npus_cpu_steps_raise_no_false_alarm),
         cmocka_unit_test(indices_and_conversions_out_of_range_are_caught),
         cmocka_unit_test(the_mark_makes_another_identity_once),
+        cmocka_unit_test(the_sums_follow_the_pitch_of_a_second_operand),
     };
     setenv("NPUTUNE_AGENT", BINARY_DIR "/nputune-agent", 0);
     return cmocka_run_group_tests(tests, open_devices, close_devices);
