@@ -112,6 +112,27 @@ static int drop_superseded(StoredTrial *trials, int count) {
     return kept;
 }
 
+/* An emulator that was stopped in a job took no machine down. */
+static bool may_hang(Trials trials, const char *config) {
+    for (const StoredTrial *trial = trials.items; trial < trials.items + trials.count; trial++)
+        if (strcmp(trial->config, config) == 0 &&
+            (trial->finished ? trial->timing.outcome == OUTCOME_HUNG
+                             : trial->source == SOURCE_MEASURED))
+            return true;
+    return false;
+}
+
+bool table_check_hangs(const Table *table, Error *error) {
+    for (const TableEntry *entry = table->entries; entry < table->entries + table->entry_count;
+         entry++)
+        if (entry->may_hang)
+            return fail_work(error,
+                             "%s has no good trial, and its configuration was on the NPU when a "
+                             "board hung or a run ended; resume the tuning to clear or replace it",
+                             entry->name_count ? entry->names[0] : entry->key);
+    return true;
+}
+
 static bool add_entry(Store *store, const StoredTask *task, Table *table, Error *error) {
     Arena arena = {0};
     StoredTrial *trials;
@@ -122,6 +143,8 @@ static bool add_entry(Store *store, const StoredTask *task, Table *table, Error 
         TableEntry *entry = &table->entries[table->entry_count++];
         *entry = untried_entry(task);
         choose_winner((Trials){trials, count}, &table->arena, entry);
+        entry->may_hang =
+            entry->source == SOURCE_PREDICTED && may_hang((Trials){trials, count}, entry->config);
         for (int i = 0; i < count; i++)
             entry->trials += trials[i].finished && trials[i].phase == PHASE_SEARCH;
     }

@@ -20,6 +20,8 @@ typedef struct {
     double default_us; /* of the same source; NAN if the default failed */
     double predicted_us, bound_us, peak_us;
     int trials; /* finished in the search, failures included */
+    /* From a store only: for want of a good trial, CONFIG is one that may have hung a board. */
+    bool may_hang;
 } TableEntry;
 
 typedef struct {
@@ -44,6 +46,9 @@ void table_free(Table *table);
 /* How many times faster than its default TASK's winner is: 0 if no trial was good, and infinite if
  * only the default failed. TASK need not be in the current workload. */
 bool table_speedup(Store *store, int64_t task, double *speedup, Error *error);
+
+/* False, naming the task, if an entry may hang a board. Tuning on replaces such a configuration. */
+bool table_check_hangs(const Table *table, Error *error);
 
 /* Goes with every display of an emulated time. */
 extern const char emulated_note[];

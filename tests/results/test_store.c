@@ -92,6 +92,20 @@ static void winner_follows_the_trials(void **state) {
     store_close(store);
 }
 
+static void a_default_left_in_flight_is_named(void **state) {
+    (void)state;
+    Store *store = open_with_task("in-flight", "key");
+    const char *const configs[] = {SECOND, STANDARD, THIRD};
+    for (int step = 0; step < 3; step++) {
+        Table table;
+        add(store, configs[step], 0, step < 2 ? 0 : 80);
+        assert_ok(table_from_store(store, &table, &error), error);
+        assert_int_equal(table_check_hangs(&table, &error), step != 1);
+        table_free(&table);
+    }
+    store_close(store);
+}
+
 static void trials_survive_a_kill(void **state) {
     (void)state;
     store_close(open_with_task("killed", "key"));
@@ -219,6 +233,7 @@ int main(void) {
         cmocka_unit_test(older_stores_open_whole),
         cmocka_unit_test(wrong_stores_are_refused),
         cmocka_unit_test(table_reads_back_and_report_compares),
+        cmocka_unit_test(a_default_left_in_flight_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

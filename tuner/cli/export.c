@@ -86,7 +86,7 @@ static bool load_table(const char *source, Table *table, Error *error) {
     if (stat(source, &status) == 0 && S_ISREG(status.st_mode))
         return table_read(source, table, error);
     Store *store = store_open_existing(source, error);
-    bool ok = store && table_from_store(store, table, error);
+    bool ok = store && table_from_store(store, table, error) && table_check_hangs(table, error);
     store_close(store);
     return ok;
 }

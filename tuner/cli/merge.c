@@ -42,6 +42,9 @@ static bool run_merge(const Arguments *arguments, Error *error) {
     bool ok = store && table_from_store(store, &table, error) && table_write(&table, path, error) &&
               report_write(store, folder, error) &&
               report_write_html(store, code_replay, folder, error);
+    Error hazard;
+    if (ok && !table_check_hangs(&table, &hazard))
+        log_warning("%s", hazard.message);
     if (ok)
         show_summary(arguments, &summary, &table, path);
     store_close(store);
