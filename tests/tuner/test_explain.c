@@ -89,12 +89,29 @@ static void a_tuned_folder_gives_times_and_timelines(void **state) {
     assert_report_has("<rect class='store'");
 }
 
+/* Together the layers outgrow the caches, which the prediction for each allows for. */
+static void a_cpus_prediction_is_the_tunings(void **state) {
+    (void)state;
+    const char *list = scratch_file("many.csv", "op,dtype,m,k,n,count\nmatmul,fp32,2,256,256,99\n");
+    const char *folder = scratch_path("predicted");
+    assert_cli(cli_run("tune", list, "--device", "none", "--hw", "rk3588-a76", "--threads", "1",
+                       "--out", folder),
+               0, "");
+    cJSON *json = cli_json(cli_run("explain", list, "--hw", "rk3588-a76", "--table", folder,
+                                   "--stage", "cost", "--json"));
+    const cJSON *task = field(json, "tasks")->child;
+    assert_float_equal(field(field(task, "table"), "time_us")->valuedouble,
+                       field(field(task, "cost"), "predicted_us")->valuedouble, 0.01);
+    cJSON_Delete(json);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_target_has_every_stage),
         cmocka_unit_test(later_npu_tasks_are_differences),
         cmocka_unit_test(an_illegal_point_gets_its_numbers),
         cmocka_unit_test(a_tuned_folder_gives_times_and_timelines),
+        cmocka_unit_test(a_cpus_prediction_is_the_tunings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

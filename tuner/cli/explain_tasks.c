@@ -75,9 +75,14 @@ static bool load_trials(const Explaining *job, Subject *subject, Arena *arena, E
 }
 
 static bool choose_point(const Explaining *job, Subject *subject, Error *error) {
-    const Space *space = &subject->space;
+    Space *space = &subject->space;
+    /* A tuning predicts each layer amid the rest. A model's plan prices an untuned one alone. */
+    size_t network_bytes = workload_network_bytes(&job->workload);
+    space->network_bytes = workload_is_model(job->path) ? 0 : network_bytes;
     if (!point_winner(space, &job->planning.table, &subject->winner, &subject->entry, error))
         return false;
+    if (subject->entry)
+        space->network_bytes = network_bytes;
     subject->point = subject->winner;
     return !job->config ||
            point_parse(space, job->config, &subject->winner, &subject->point, error) ||
