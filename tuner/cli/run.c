@@ -175,6 +175,19 @@ static bool check_misses(Running *job, Error *error) {
     return !fatal;
 }
 
+/* Names the first layer that the NPU cannot run. */
+static void show_refusals(const Graph *graph, const Plan *plan) {
+    const PlanStep *first = NULL;
+    int count = 0;
+    for (const PlanStep *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (step->refusal && count++ == 0)
+            first = step;
+    if (first)
+        log_warning("the NPU cannot take %d of the layers, so the CPU does; 'nputune explain "
+                    "--stage fused' has each reason. %s: %s",
+                    count, graph->nodes[first->group.nodes[0]].name, first->refusal);
+}
+
 static bool build_static(Running *job, Graph *graph, const Tensor *inputs, Error *error) {
     const Shape *hot = job->has_sizes ? shapes_find_hot(&job->shapes, job->sizes) : NULL;
     PlanOptions options = job->planning.options;
@@ -192,6 +205,8 @@ static bool build_static(Running *job, Graph *graph, const Tensor *inputs, Error
         if (plan_step_is_miss(step))
             *ARRAY_PUSH(job->misses, job->miss_count) = arena_printf(
                 &job->arena, "%s (%s)", graph->nodes[step->group.nodes[0]].name, step->key);
+    if (ok)
+        show_refusals(graph, &plan);
     ok = ok && check_misses(job, error) &&
          (network_build(graph, &plan, options.hardware, inputs, &job->network, error) ||
           fail_within(error, "%s", job->model));
