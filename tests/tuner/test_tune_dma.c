@@ -124,12 +124,24 @@ static void what_the_chip_lacks_is_refused_with_a_remedy(void **state) {
                "no constant to fit");
 }
 
+static void reduce_takes_the_chip_from_a_tuned_folder(void **state) {
+    (void)state;
+    const char *out = scratch_path("own-chip");
+    assert_cli(cli_run("tune", small_layer(), "--out", out, "--hw",
+                       describe("own-chip.json", halve_sram), "--trials", "1"),
+               0, "");
+    CliRun run = cli_run("reduce", out, "--out", scratch_path("bug"));
+    assert_cli(run, 0, "");
+    assert_contains(run.out, "No trial of the tuning failed");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_grouped_convolution_is_ten_times_its_naive_tile),
         cmocka_unit_test(the_description_decides_the_winner),
         cmocka_unit_test(predictions_need_no_device_and_follow_the_clock),
         cmocka_unit_test(what_the_chip_lacks_is_refused_with_a_remedy),
+        cmocka_unit_test(reduce_takes_the_chip_from_a_tuned_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

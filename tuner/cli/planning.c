@@ -93,6 +93,12 @@ static bool choose_threads(Planning *planning, Error *error) {
 
 bool planning_open(Planning *planning, const Arguments *arguments, const char *hardware,
                    Error *error) {
+    return planning_open_with(planning, arguments, hardware, option_text(arguments, "table", NULL),
+                              error);
+}
+
+bool planning_open_with(Planning *planning, const Arguments *arguments, const char *hardware,
+                        const char *table, Error *error) {
     PlanOptions *options = &planning->options;
     *planning = (Planning){0};
     options->hardware = &planning->hardware;
@@ -102,7 +108,6 @@ bool planning_open(Planning *planning, const Arguments *arguments, const char *h
     options->shapes.shapes = option_list(arguments, "shape", &options->shapes.shape_count);
     options->shapes.dims = option_list(arguments, "dim", &options->shapes.dim_count);
     options->passes = option_list(arguments, "pass", &options->pass_count);
-    const char *table = option_text(arguments, "table", NULL);
     return passes_check(&(PassOptions){options->passes, options->pass_count}, error) &&
            option_int(arguments, "threads", 1, PROGRAM_MAX_THREADS, &options->threads, error) &&
            (!table || load_table(planning, table, error)) &&

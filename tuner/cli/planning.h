@@ -19,6 +19,10 @@ typedef struct {
 bool planning_open(Planning *planning, const Arguments *arguments, const char *hardware,
                    Error *error);
 
+/* The same with TABLE, which may be NULL, in place of --table. */
+bool planning_open_with(Planning *planning, const Arguments *arguments, const char *hardware,
+                        const char *table, Error *error);
+
 /* If BOUND gives the model at PATH one of the table's hot shapes, makes that shape's plan the
  * table's. */
 bool planning_follow_shape(Planning *planning, const char *path, ShapeOptions bound, Error *error);

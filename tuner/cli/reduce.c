@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -155,7 +156,7 @@ static bool find_suspects(Reducing *job, Workload *workload, Suspects *suspects,
         workload_to_fp16(workload);
     if (config)
         return suspects_from_config(suspects, workload, config, planning->options.threads, error);
-    if (planning->options.table)
+    if (option_given(job->arguments, "table"))
         return suspects_from_table(suspects, rows, planning->options.table, error);
     return suspects_from_store(suspects, rows, is_folder ? job->workload : job->reducer.folder,
                                &planning->hardware, error);
@@ -242,17 +243,28 @@ static void print_text(const Reducing *job) {
         puts("The time limit ended the search early; a larger --time-limit looks further.");
 }
 
+/* The table in a folder that is to be reduced, which describes a simulated chip; or NULL. */
+static const char *own_table(Reducing *job) {
+    const char *path = arena_printf(&job->arena, "%s/table.json", job->workload);
+    return !option_given(job->arguments, "table") && access(path, F_OK) == 0 ? path : NULL;
+}
+
 static bool execute(Reducing *job, Error *error) {
     const Arguments *arguments = job->arguments;
     double start = clock_seconds(), limit = DEFAULT_TIME_LIMIT_S;
+    const char *own = own_table(job);
     if (!option_real(arguments, "time-limit", 0, MAX_TIME_LIMIT_S, &limit, error) ||
-        !planning_open(&job->planning, arguments, NULL, error))
+        !planning_open_with(&job->planning, arguments, NULL, option_text(arguments, "table", own),
+                            error))
         return false;
     job->reducer = (Reducer){job->planning.device, &job->planning.hardware,
                              option_text(arguments, "out", NULL), .deadline = start + limit};
     bool whole_model = workload_is_model(job->workload) && !option_given(arguments, "op") &&
                        !option_given(arguments, "config");
     job->reducer.flags = lasting_flags(job, whole_model);
+    if (own)
+        job->reducer.flags = arena_printf(&job->arena, "%s --table %s", job->reducer.flags,
+                                          shell_word(own, &job->arena));
     return file_make_folder(job->reducer.folder, error) &&
            (whole_model ? reduce_whole_model : reduce_kernels)(job, error);
 }

@@ -64,7 +64,7 @@ static bool add_failed_trials(Suspects *suspects, Store *store, const StoredTask
     if (!store_trials(store, task->id, &suspects->arena, &trials, &count, error))
         return false;
     for (int i = 0; i < count; i++)
-        if (trials[i].finished && trials[i].timing.outcome != OUTCOME_OK)
+        if (trials[i].finished && !trials[i].superseded && trials[i].timing.outcome != OUTCOME_OK)
             add(suspects, task->name_count ? task->names[0] : task->key, &task->op, task->threads,
                 trials[i].config);
     return true;
