@@ -1,0 +1,254 @@
+#!/usr/bin/env python3
+"""Measures a YOLOv5's mAP and latency in each precision, in libnputune-rt and in ONNX Runtime.
+
+DATA holds images/, labels/ (lines of `class cx cy w h`) and calibration/ (other photos). The folder
+given as --out keeps the quantised models, the tuned folders and the detections, and a later run
+reuses them. The script fails if an mAP is further from its peer's than docs/int8.md allows.
+"""
+
+import argparse
+import hashlib
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+import detection_map
+import quantise
+import runtime
+from benchlib import nputune, ort_session, print_table
+
+PEER = "onnxruntime"
+DEVICES = [PEER, "cpu", "rknpu-emu"]
+PRECISIONS = ["float", "per-tensor", "per-channel", "everything", "mixed"]
+MOST_FLOAT_GAP = 0.002
+MOST_INT8_GAP = {"cpu": 0.01, "rknpu-emu": 0.015}
+MOST_MIXED_LOSS = 0.02
+TIMED_ROUNDS, RUNS_IN_A_ROUND = 7, 5
+
+Network = Callable[[NDArray[Any]], NDArray[Any]]
+Score = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Case:
+    precision: str
+    device: str
+
+
+def digest(*parts: object) -> str:
+    """Names a result by what it was made from. A path stands for its file's content."""
+    hashed = hashlib.sha256()
+    for part in parts:
+        hashed.update(part.read_bytes() if isinstance(part, Path) else repr(part).encode())
+    return hashed.hexdigest()[:12]
+
+
+class Study:
+    """Makes each model, bundle and score when it is first needed, and keeps it in a folder."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.photos = quantise.photos_in(options.data / "images")
+        calibration = quantise.photos_in(options.data / "calibration")
+        self.folder: Path = options.out / digest(options.model, *calibration)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        shape = quantise.load_model(options.model, False).graph.input[0].type.tensor_type.shape
+        sizes = [axis.dim_value for axis in shape.dim]
+        if len(sizes) != 4 or sizes[:2] != [1, 3] or not 0 < sizes[2] == sizes[3]:
+            raise quantise.BadInput(f"{options.model}: its input is not one RGB square of set size")
+        self.size: int = sizes[3]
+        self.samples = self.folder / "samples"
+        if not (self.samples / f"{calibration[-1].stem}.npy").exists():
+            quantise.write_samples(options.data / "calibration", self.samples, self.size)
+
+    def model(self, precision: str) -> Path:
+        given = {"float": self.options.model} | {str(path): path for path in self.options.also}
+        if precision in given:
+            return Path(given[precision])
+        recipe = "everything" if precision == "mixed" else precision
+        path = self.folder / f"{recipe}.onnx"
+        if not path.exists():
+            choices = {"per_channel": recipe == "per-channel", "float_tail": recipe != "everything"}
+            quantise.quantise(self.options.model, path, self.samples, float_nodes=(), **choices)
+        return path
+
+    def bundle(self, case: Case) -> Path:
+        model = self.model(case.precision)
+        words: list[object] = ["--device", case.device, "--time-limit", self.options.time_limit]
+        if case == Case("float", "rknpu-emu"):
+            words += ["--precision", "fp16"]
+        if case.precision == "mixed":
+            words += ["--reference", self.options.model, "--inputs", self.samples]
+            words += ["--min-snr", self.options.min_snr]
+        limit = f"-{self.options.min_snr:g}dB" if case.precision == "mixed" else ""
+        tuned = self.folder / f"{model.stem}-{digest(model)}{limit}-{case.device}"
+        if not (tuned / "table.json").exists() or self.options.retune:
+            print(f"tuning {tuned}", file=sys.stderr)
+            nputune("tune", model, "--out", tuned, *words)
+        bundle = tuned / "model.bundle"
+        nputune("export", tuned, "--format", "bundle", "--model", model, "--out", bundle)
+        return bundle
+
+    def score(self, case: Case) -> Score:
+        """Finds the mAP. Detections are reused only if the code that computed them is the same."""
+        is_peer = case.device == PEER
+        path = self.model(case.precision) if is_peer else self.bundle(case)
+        engine = onnxruntime.__version__ if is_peer else runtime.LIBRARY
+        decoders = [Path(str(module.__file__)) for module in (detection_map, quantise)]
+        kept = self.folder / f"detections-{digest(path, engine, *decoders, *self.photos)}.npz"
+        detections, labels = [], []
+        with ExitStack() as stack:
+            saved = stack.enter_context(np.load(kept)) if kept.exists() else None
+            network = None if saved else stack.enter_context(open_network(path, case.device))
+            for index, photo in enumerate(self.photos):
+                boxed = quantise.letterbox(photo, self.size)
+                label = self.options.data / "labels" / f"{photo.stem}.txt"
+                labels.append(detection_map.read_labels(label, boxed))
+                if network:
+                    detections.append(detection_map.detect(network(boxed.tensor), boxed))
+                elif saved:
+                    detections.append(saved[f"arr_{index}"])
+        np.savez(kept.with_suffix(".new.npz"), *detections)
+        kept.with_suffix(".new.npz").replace(kept)
+        if not any(map(len, labels)):
+            raise quantise.BadInput(f"{self.options.data / 'labels'}: no labels for these photos")
+        return detection_map.mean_average_precision(detections, labels)
+
+
+def peer_network(model: Path, threads: int) -> Network:
+    session = ort_session(model.read_bytes(), threads)
+    name = session.get_inputs()[0].name
+    return lambda values: session.run(None, {name: values})[0]
+
+
+@contextmanager
+def open_network(path: Path, device: str) -> Iterator[Network]:
+    """Loads a model or a bundle for its outputs alone, so as to suit a busy machine."""
+    if device == PEER:
+        yield peer_network(path, 1)
+    else:
+        flags = runtime.NO_PINNING | (runtime.EMULATE if device == "rknpu-emu" else 0)
+        with runtime.Bundle(path, flags, 1) as bundle:
+            yield bundle.run
+
+
+def open_timer(study: Study, case: Case, stack: ExitStack) -> Callable[[], float]:
+    """Returns a function that runs the case on a photo and gives the milliseconds."""
+    values = quantise.letterbox(study.photos[0], study.size).tensor
+    if case.device == PEER:
+        network = peer_network(study.model(case.precision), study.options.threads)
+
+        def time_peer() -> float:
+            start = time.perf_counter()
+            network(values)
+            return 1e3 * (time.perf_counter() - start)
+
+        return time_peer
+    flags, threads = (0, study.options.threads) if case.device == "cpu" else (runtime.EMULATE, 0)
+    bundle = stack.enter_context(runtime.Bundle(study.bundle(case), flags, threads))
+
+    def time_bundle() -> float:
+        bundle.run(values)
+        return bundle.run_ms()
+
+    return time_bundle
+
+
+def latencies(study: Study, cases: list[Case]) -> dict[Case, float]:
+    """The least of each case's medians over rounds in turn. An emulated time needs one run."""
+    with ExitStack() as stack:
+        timers = {case: open_timer(study, case, stack) for case in cases}
+        least = {case: timer() for case, timer in timers.items()}
+        measured = [case for case in cases if case.device != "rknpu-emu"]
+        least |= dict.fromkeys(measured, float("inf"))
+        for case in measured * TIMED_ROUNDS:
+            time.sleep(0.1)  # ONNX Runtime's threads spin after a run
+            median = statistics.median(timers[case]() for _ in range(RUNS_IN_A_ROUND))
+            least[case] = min(least[case], median)
+    return least
+
+
+def misses(scores: dict[Case, Score]) -> Iterator[str]:
+    for case, score in scores.items():
+        if case.precision == "mixed":
+            floats = scores.get(Case("float", PEER))
+            if floats and floats[0] - score[0] > MOST_MIXED_LOSS:
+                yield f"mixed on {case.device} is {floats[0] - score[0]:.4f} below float"
+        elif case.device != PEER and (peer := scores.get(Case(case.precision, PEER))):
+            most = MOST_FLOAT_GAP if case.precision == "float" else MOST_INT8_GAP[case.device]
+            gap = max(abs(ours - theirs) for ours, theirs in zip(score, peer, strict=True))
+            if gap > most:
+                yield f"{case.precision} on {case.device} is {gap:.4f} from ONNX Runtime"
+
+
+def print_grid(title: str, cells: dict[Case, str]) -> None:
+    devices = list(dict.fromkeys(case.device for case in cells))
+    rows = [[title, *devices]]
+    for precision in dict.fromkeys(case.precision for case in cells):
+        rows.append([precision, *(cells.get(Case(precision, each), "") for each in devices)])
+    print_table(rows)
+    print()
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path, help="in float")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--only", choices=["map", "latency"], help="latency needs a quiet machine")
+    parser.add_argument("--precisions", nargs="*", choices=PRECISIONS, default=PRECISIONS)
+    parser.add_argument("--devices", nargs="+", choices=DEVICES, default=DEVICES)
+    parser.add_argument("--also", type=Path, nargs="+", default=[], help="int8 files of your own")
+    parser.add_argument("--min-snr", type=float, default=20, help="for mixed precision, in dB")
+    parser.add_argument("--time-limit", type=float, default=20, help="of each tuning, in seconds")
+    parser.add_argument("--retune", action="store_true", help="go on tuning the kept folders")
+    parser.add_argument("--threads", type=int, default=2, help="for the CPU's latencies")
+    return parser.parse_args()
+
+
+def compare(options: argparse.Namespace) -> list[str]:
+    """Prints the tables, and returns the targets that were missed."""
+    study, scores = Study(options), {}
+    cases = [
+        Case(precision, device)
+        for precision in [*options.precisions, *map(str, options.also)]
+        for device in options.devices
+        if (precision, device) != ("mixed", PEER)
+    ]
+    if options.only != "latency":
+        for case in cases:
+            scores[case] = study.score(case)
+            print(f"{case.precision} on {case.device}: {scores[case][0]:.4f}", file=sys.stderr)
+        cells = {case: f"{loose:.4f} / {strict:.4f}" for case, (loose, strict) in scores.items()}
+        print_grid("mAP@0.5 / mAP@0.5:0.95", cells)
+    if options.only != "map":
+        cells = {
+            case: f"{ms:.1f} {'emulated' if case.device == 'rknpu-emu' else 'measured'}"
+            for case, ms in latencies(study, cases).items()
+        }
+        print_grid("ms", cells)
+    return list(misses(scores))
+
+
+def main() -> int:
+    try:
+        missed = compare(parse_arguments())
+    except (quantise.BadInput, OSError) as error:
+        print(f"bench_map.py: {error}", file=sys.stderr)
+        return 2
+    for miss in missed:
+        print(f"missed: {miss}", file=sys.stderr)
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
