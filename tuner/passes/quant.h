@@ -7,7 +7,7 @@
  * of loading, since it needs no shapes and inference needs its result. */
 bool pass_expand_qoperators(Graph *graph, Error *error);
 
-/* Warns of each Concat whose one scale leaves an input only a few levels. Part of loading. */
+/* Warns once of the Concats whose one scale leaves an input only a few levels. Part of loading. */
 void pass_check_ranges(const Graph *graph);
 
 /* Makes uint8 signed, moves and pools in int8, and makes int8 dense nodes and tables. Comes before

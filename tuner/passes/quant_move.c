@@ -1,10 +1,7 @@
 /* Movement in int8: dequantisation sinks below it, and quantisation rises above a Concat. */
 #include <math.h>
 
-#include "base/log.h"
 #include "tuner/passes/quant_parts.h"
-
-enum { MAX_STEPS = 16, FEWEST_LEVELS = 8 };
 
 static int data_count(const Node *node) {
     return node_is(node, "Concat") ? node->input_count : 1;
@@ -122,65 +119,4 @@ bool quant_move_integers(Graph *graph, Error *error) {
             return false;
     }
     return true;
-}
-
-/* The distance between a quantiser's levels; 0 unless it has 8 bits and one constant scale. */
-static double step_of(const Graph *graph, const Node *node) {
-    const Tensor *scale = &graph->values[node->inputs[1]].tensor;
-    ValueId integers = node_is(node, QUANTISE) ? node->outputs[0] : node->inputs[0];
-    return element_size(graph->values[integers].tensor.type) == 1 && tensor_is_constant(scale) &&
-                   tensor_count(scale) == 1
-               ? tensor_real(scale, 0)
-               : 0;
-}
-
-/* A bound on the width of the range that VALUE covers. */
-static double width_of(const Graph *graph, ValueId value) {
-    double width = INFINITY;
-    for (int step = 0; step < MAX_STEPS && graph->values[value].producer != NO_NODE; step++) {
-        const Node *node = &graph->nodes[graph->values[value].producer];
-        if (node_is(node, "Sigmoid") || node_is(node, "HardSigmoid") || node_is(node, "Softmax"))
-            return fmin(width, 1);
-        if (node_is(node, "Tanh"))
-            return fmin(width, 2);
-        if (node_is(node, QUANTISE) || node_is(node, DEQUANTISE)) {
-            if (step_of(graph, node) > 0)
-                width = fmin(width, step_of(graph, node) * (LEVELS - 1));
-        } else if (!quant_only_moves(node) || data_count(node) > 1) {
-            break;
-        }
-        value = node->inputs[0];
-    }
-    return width;
-}
-
-static void check_concat(const Graph *graph, const Node *concat, double step) {
-    for (int slot = 0; slot < concat->input_count; slot++) {
-        double width = width_of(graph, concat->inputs[slot]);
-        if (width < FEWEST_LEVELS * step) {
-            log_warning("node '%s' (Concat) puts very different ranges under one 8-bit scale: its "
-                        "input '%s' spans %.3g, but one step is %.3g. Leave this node out of "
-                        "quantisation",
-                        concat->name, graph->values[concat->inputs[slot]].name, width, step);
-            return;
-        }
-    }
-}
-
-void pass_check_ranges(const Graph *graph) {
-    for (int i = 0; i < graph->order_count; i++) {
-        const Node *node = &graph->nodes[graph->order[i]], *source = node;
-        if (!node_is(node, QUANTISE))
-            continue;
-        for (int step = 0; step < MAX_STEPS; step++) {
-            NodeId producer = graph->values[source->inputs[0]].producer;
-            if (producer == NO_NODE || !quant_only_moves(&graph->nodes[producer]))
-                break;
-            source = &graph->nodes[producer];
-            if (node_is(source, "Concat")) {
-                check_concat(graph, source, step_of(graph, node));
-                break;
-            }
-        }
-    }
 }

@@ -275,17 +275,25 @@ static void shared_models_keep_no_float_layer(void **state) {
     }
 }
 
-/* What loading a Concat of scores and of scores times GAIN writes to standard error. */
-static void load_concat(float gain, char *said, size_t size) {
+/* Starts a model with scores, and boxes that are GAIN times as large. */
+static ModelBuilder start_detector(float gain) {
     ModelBuilder model = {.opset = 17};
     model_input(&model, "x", "1,4");
     model_constant(&model, "gain", ELEMENT_FLOAT, "", &gain, sizeof gain);
     model_node(&model, "Sigmoid", "x", "scores", "");
     model_node(&model, "Mul", "scores,gain", "boxes", "");
-    model_node(&model, "Concat", "boxes,scores", "detections", "axis=1");
-    pair(&model, "detections", ELEMENT_INT8, gain / 255, -128);
-    model_output(&model, "detections.d");
-    const char *path = model_save(&model, "ranges.onnx");
+    return model;
+}
+
+static void add_concat(ModelBuilder *model, const char *name, float gain) {
+    model_node(model, "Concat", "boxes,scores", name, "axis=1");
+    pair(model, name, ELEMENT_INT8, gain / 255, -128);
+    model_output(model, named(model, ".d", name));
+}
+
+/* What loading MODEL writes to standard error. */
+static void load_aloud(ModelBuilder *model, char *said, size_t size) {
+    const char *path = model_save(model, "ranges.onnx");
     FILE *log = tmpfile();
     int saved = dup(STDERR_FILENO);
     Graph graph = {0};
@@ -305,11 +313,41 @@ static void load_concat(float gain, char *said, size_t size) {
 static void a_concat_of_unlike_ranges_is_named(void **state) {
     (void)state;
     char said[1024];
-    load_concat(640, said, sizeof said);
+    ModelBuilder model = start_detector(640);
+    add_concat(&model, "detections", 640);
+    load_aloud(&model, said, sizeof said);
+    assert_contains(said, "nputune accuracy");
     assert_contains(said, "node 'detections' (Concat)");
     assert_contains(said, "'scores'");
-    load_concat(4, said, sizeof said);
+    model = start_detector(4);
+    add_concat(&model, "detections", 4);
+    load_aloud(&model, said, sizeof said);
     assert_string_equal(said, "");
+}
+
+static void many_such_concats_draw_one_warning(void **state) {
+    (void)state;
+    char said[1024];
+    ModelBuilder model = start_detector(640);
+    for (int i = 0; i < 20; i++)
+        add_concat(&model, arena_printf(&model.arena, "head%d", i), 640);
+    load_aloud(&model, said, sizeof said);
+    assert_contains(said, "'head7' and 12 more");
+    assert_ptr_equal(strchr(said, '\n'), said + strlen(said) - 1);
+}
+
+static void a_qlinear_concat_is_named_too(void **state) {
+    (void)state;
+    char said[1024];
+    ModelBuilder model = start_detector(640);
+    pair(&model, "boxes", ELEMENT_UINT8, 2.5F, -128);
+    pair(&model, "scores", ELEMENT_UINT8, 1.0F / 255, -128);
+    model_node(&model, "com.microsoft.QLinearConcat",
+               "boxes.s,boxes.z,boxes.q,boxes.s,boxes.z,scores.q,scores.s,scores.z", "detections",
+               "axis=1");
+    model_output(&model, "detections");
+    load_aloud(&model, said, sizeof said);
+    assert_contains(said, "node 'detections' (Concat) puts very different ranges");
 }
 
 int main(void) {
@@ -323,6 +361,8 @@ int main(void) {
         cmocka_unit_test(ties_round_to_even_in_tables_too),
         cmocka_unit_test(shared_models_keep_no_float_layer),
         cmocka_unit_test(a_concat_of_unlike_ranges_is_named),
+        cmocka_unit_test(many_such_concats_draw_one_warning),
+        cmocka_unit_test(a_qlinear_concat_is_named_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
