@@ -40,7 +40,7 @@ static void pad(Scale *scale) {
         scale->low -= margin;
         scale->high += margin;
     } else {
-        scale->low = 0;
+        scale->low = fmin(0, 1.04 * scale->low);
         scale->high = scale->high > 0 ? 1.04 * scale->high : 1;
     }
 }
@@ -67,7 +67,7 @@ static void put_ticks(Page *page, const Scale *scale) {
     if (!scale->axis.logarithmic) {
         double step = pow(10, floor(log10(span / 2)));
         step *= span / step > 12 ? 5 : span / step > 6 ? 2 : 1;
-        for (int tick = 0; tick <= 6; tick++)
+        for (int tick = -6; tick <= 6; tick++)
             put_tick(page, scale, tick * step);
         return;
     }

@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     const char *title;
-    bool logarithmic; /* otherwise linear from 0 */
+    bool logarithmic; /* otherwise linear, and taking in 0 */
     const char *(*format)(Page *page, double value);
 } Axis;
 

@@ -22,7 +22,7 @@ void magnitudes_free(Magnitudes *magnitudes) {
     *magnitudes = (Magnitudes){0};
 }
 
-void magnitudes_add(Magnitudes *magnitudes, const Tensor *tensor) {
+void magnitudes_add(Magnitudes *magnitudes, const Tensor *tensor, double origin) {
     int64_t outer = tensor_span(tensor, 0, magnitudes->axis), index = 0;
     int64_t inner = tensor_span(tensor, magnitudes->axis + 1, tensor->rank);
     const float *floats =
@@ -32,7 +32,7 @@ void magnitudes_add(Magnitudes *magnitudes, const Tensor *tensor) {
             double squares = 0, low = magnitudes->lows[at], high = magnitudes->highs[at];
             for (int64_t end = index + inner; index < end; index++) {
                 double value = floats ? floats[index] : tensor_real(tensor, index);
-                value = isfinite(value) ? value : 0;
+                value = isfinite(value) ? value - origin : 0;
                 squares += value * value;
                 low = value < low ? value : low;
                 high = value > high ? value : high;
@@ -59,12 +59,11 @@ double magnitudes_peak(const Magnitudes *magnitudes, int64_t first, int64_t end)
     return peak;
 }
 
-/* Unlikely classes are small beside likely ones, yet of the same kind. */
-static bool are_probabilities(const Magnitudes *magnitudes) {
+bool magnitudes_are_telling(const Magnitudes *magnitudes) {
     for (int64_t at = 0; at < magnitudes->length; at++)
         if (magnitudes->lows[at] < 0 || magnitudes->highs[at] > 1)
-            return false;
-    return true;
+            return magnitudes->count >= FEWEST_VALUES;
+    return false;
 }
 
 typedef struct {
@@ -78,7 +77,7 @@ static int by_peak(const void *a, const void *b) {
 
 MagnitudeGap magnitudes_gap(const Magnitudes *magnitudes) {
     MagnitudeGap widest = {0};
-    if (magnitudes->count < FEWEST_VALUES || are_probabilities(magnitudes))
+    if (!magnitudes_are_telling(magnitudes))
         return widest;
     Position *positions = xcalloc((size_t)magnitudes->length + 1, sizeof *positions);
     int64_t count = 0;

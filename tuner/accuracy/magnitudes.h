@@ -13,12 +13,18 @@ typedef struct {
 
 /* For tensors of LIKE's shape, which is sized. */
 Magnitudes magnitudes_new(const Tensor *like, int axis);
-void magnitudes_add(Magnitudes *magnitudes, const Tensor *tensor);
+
+/* Measures TENSOR's values from ORIGIN. */
+void magnitudes_add(Magnitudes *magnitudes, const Tensor *tensor, double origin);
 void magnitudes_free(Magnitudes *magnitudes);
 
 /* The root mean square and the largest absolute value over positions FIRST up to END. */
 double magnitudes_typical(const Magnitudes *magnitudes, int64_t first, int64_t end);
 double magnitudes_peak(const Magnitudes *magnitudes, int64_t first, int64_t end);
+
+/* Whether positions can be told apart by size: each has enough values, and they are not
+ * probabilities, where unlikely classes are small and yet of the same kind. */
+bool magnitudes_are_telling(const Magnitudes *magnitudes);
 
 /* Two kinds of position: the small ones peak at SMALL or below, and the typical value of each of
  * the others is RATIO times that, or more. Positions that are always zero are of neither kind. */

@@ -70,7 +70,7 @@ static Split best_split(const Graph *graph, int output, const Tensor *outputs, i
             continue;
         Magnitudes magnitudes = magnitudes_new(shape, axis);
         for (int64_t sample = 0; sample < sample_count; sample++)
-            magnitudes_add(&magnitudes, &outputs[sample * graph->output_count + output]);
+            magnitudes_add(&magnitudes, &outputs[sample * graph->output_count + output], 0);
         Split split = split_along(&magnitudes, &seams);
         if (split.contrast >= UNLIKE_PIECES && split.contrast > best.contrast)
             best = split;
