@@ -7,8 +7,9 @@
 #include "results/html/findings.h"
 
 static Section *const sections[] = {
-    section_summary, section_shapes,  section_overview, section_layers, section_timelines,
-    section_plan,    section_ranking, section_counters, section_search, section_knobs,
+    section_summary,   section_shapes,    section_overview, section_layers,
+    section_timelines, section_precision, section_plan,     section_ranking,
+    section_counters,  section_search,    section_knobs,
 };
 
 bool report_format_html(Store *store, Replay *replay, Text *text, Error *error) {

@@ -115,3 +115,12 @@ bool findings_load(Store *store, Findings *findings, Error *error) {
     findings->listed_count = (int)min_int(findings->layer_count, MAX_LISTED_LAYERS);
     return true;
 }
+
+const char *plan_text(const cJSON *json, const char *name) {
+    const char *text = cJSON_GetStringValue(cJSON_GetObjectItem(json, name));
+    return text ? text : "";
+}
+
+double plan_number(const cJSON *json, const char *name) {
+    return cJSON_GetNumberValue(cJSON_GetObjectItem(json, name));
+}

@@ -49,6 +49,10 @@ double median_of(double *values, int count);
 /* The median of |predicted / time - 1| over the samples of COUNT layers. */
 double median_error(Page *page, const Layer *layers, int count);
 
+/* A field of a JSON object; empty or NAN if it has none of that type. */
+const char *plan_text(const cJSON *json, const char *name);
+double plan_number(const cJSON *json, const char *name);
+
 /* A knob's value as text. */
 const char *knob_text(Page *page, const cJSON *knob);
 
@@ -58,5 +62,6 @@ const char *layer_sentence(Page *page, const Layer *layer);
 
 typedef void Section(Page *page, const Findings *findings);
 Section section_summary, section_overview, section_layers, section_ranking, section_counters,
-    section_knobs, section_search, section_plan, section_timelines, section_shapes;
+    section_knobs, section_search, section_plan, section_timelines, section_shapes,
+    section_precision;
 Section figure_times;

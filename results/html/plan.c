@@ -4,15 +4,6 @@
 
 enum { MAX_LISTED_STEPS = 500, MAX_LISTED_NODES = 4, TEXT_COLUMNS = 5 };
 
-static const char *text_of(const cJSON *json, const char *name) {
-    const char *text = cJSON_GetStringValue(cJSON_GetObjectItem(json, name));
-    return text ? text : "";
-}
-
-static double number_of(const cJSON *json, const char *name) {
-    return cJSON_GetNumberValue(cJSON_GetObjectItem(json, name));
-}
-
 static const char *list_nodes(Page *page, const cJSON *step) {
     const cJSON *nodes = cJSON_GetObjectItem(step, "nodes"), *node;
     const char *list = "";
@@ -32,7 +23,7 @@ static bool is_fallback(const cJSON *step) {
 }
 
 static bool takes_time(const cJSON *step) {
-    return number_of(step, "time_us") > 0 || number_of(step, "transfer_us") > 0;
+    return plan_number(step, "time_us") > 0 || plan_number(step, "transfer_us") > 0;
 }
 
 static int count_steps(const cJSON *steps, bool (*wanted)(const cJSON *)) {
@@ -51,13 +42,13 @@ static void list_steps(Page *page, const cJSON *steps, bool (*wanted)(const cJSO
     cJSON_ArrayForEach(step, steps) {
         if (!wanted(step) || ++count > MAX_LISTED_STEPS)
             continue;
-        double transfer_us = number_of(step, "transfer_us");
+        double transfer_us = plan_number(step, "transfer_us");
         const char *cells[] = {list_nodes(page, step),
-                               text_of(step, "kind"),
-                               text_of(step, "target"),
-                               text_of(step, "reason"),
-                               text_of(step, "source"),
-                               page_time(page, number_of(step, "time_us")),
+                               plan_text(step, "kind"),
+                               plan_text(step, "target"),
+                               plan_text(step, "reason"),
+                               plan_text(step, "source"),
+                               page_time(page, plan_number(step, "time_us")),
                                page_time(page, transfer_us > 0 ? transfer_us : NAN)};
         page_table_row(page, cells, COUNT_OF(cells), TEXT_COLUMNS);
     }
@@ -76,7 +67,7 @@ void section_plan(Page *page, const Findings *findings) {
     page_element(page, "p class='note'",
                  "Selection: %s. Steps: %d, and %d views that cost nothing and are not listed. "
                  "Transfers convert between the NPU's layout and the CPU's, and are predicted.",
-                 text_of(plan, "selection"), count_steps(steps, takes_time),
+                 plan_text(plan, "selection"), count_steps(steps, takes_time),
                  cJSON_GetArraySize(steps) - count_steps(steps, takes_time));
     if (count_steps(steps, is_fallback) > 0) {
         page_element(page, "h3", "Layers that fall back to the CPU");

@@ -103,10 +103,37 @@ static void changing_shapes_are_told_apart(void **state) {
     store_close(store);
 }
 
+static void mixed_precision_is_plotted(void **state) {
+    (void)state;
+    static const char plan[] =
+        "{\"steps\":[],\"mixed\":{\"min_snr_db\":20,\"snr_db\":21.5,\"worst_part\":\"y[:, 4:9]\","
+        "\"int8_mac_share\":0.9,\"time_source\":\"predicted\","
+        "\"layers\":[{\"name\":\"<join>\",\"type\":\"fp32\",\"target\":\"cpu\"}],\"curve\":["
+        "{\"time_us\":100,\"snr_db\":-3,\"int8_mac_share\":1,\"moved\":0},"
+        "{\"time_us\":120,\"snr_db\":21.5,\"int8_mac_share\":0.9,\"moved\":1,\"chosen\":true},"
+        "{\"time_us\":300,\"snr_db\":200,\"int8_mac_share\":0,\"moved\":9}]}}";
+    Hardware hardware;
+    assert_ok(hardware_load("rk3588-a76", &hardware, &error), error);
+    Store *store = store_open(scratch_path("mixed"), &hardware, SOURCE_MEASURED, &error);
+    assert_ok(store, error);
+    Text page = {0};
+    assert_ok(store_begin_run(store, "model.onnx", "model", 0, &error) &&
+                  store_set_plan(store, plan, &error) &&
+                  report_format_html(store, NULL, &page, &error),
+              error);
+    assert_contains(page.data, "y[:, 4:9], has an SNR of 21.5 dB, for a limit of 20 dB");
+    assert_contains(page.data, ">time, predicted<");
+    assert_contains(page.data, "r='3'><title>21.5 dB, 120 µs predicted, 1 moved");
+    assert_contains(page.data, "<td>&lt;join&gt;</td>\n<td>fp32</td>");
+    text_free(&page);
+    store_close(store);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sentences_follow_the_trials),
         cmocka_unit_test(changing_shapes_are_told_apart),
+        cmocka_unit_test(mixed_precision_is_plotted),
         cmocka_unit_test(a_large_sweep_makes_a_small_page),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
