@@ -23,6 +23,8 @@ static const char common_flags[] =
     "-fno-asynchronous-unwind-tables -fno-strict-aliasing -ffp-contract=off -fno-math-errno "
     "-fwrapv -s -Wl,-z,defs,-Bsymbolic";
 
+static const char untimed_flags[] = "-O1";
+
 /* These passes take a quarter of a compilation. They find little in code that is already hoisted
  * and unrolled, for a core that reorders instructions itself, which not every ARM core does. */
 static const char *const skipped_passes[ARCH_COUNT] = {
@@ -136,7 +138,8 @@ static Blob *compile_in(const char *folder, const Build *build, const CpuDescrip
     char *source = arena_printf(&arena, "%s/kernel.c", folder);
     char *path = arena_printf(&arena, "%s/kernel.so", folder);
     const char *checks = build->checked ? choose_checks(folder, cpu, &arena) : "";
-    char **arguments = compiler_arguments(cpu, checks, source, path, &arena);
+    char *flags = arena_printf(&arena, "%s %s", checks, build->untimed ? untimed_flags : "");
+    char **arguments = compiler_arguments(cpu, flags, source, path, &arena);
     if (build->frugal)
         arguments = make_frugal(arguments);
     Command command = {arguments, folder,
@@ -236,6 +239,8 @@ static char *module_key(const Build *build, const CpuDescription *cpu) {
     for (char *word = strtok_r(compiler, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest))
         command_identify(word, &key);
     free(compiler);
+    if (build->untimed)
+        text_printf(&key, "%s\n", untimed_flags);
     if (build->checked)
         text_printf(&key, "%s %s\n%s", gcc_checks, clang_checks, checked_hooks);
     text_printf(&key, "%s%s", text_string(&build->source), support_source);

@@ -20,6 +20,7 @@ typedef struct {
     Text source;
     int functions; /* made so far: keeps their names apart */
     bool frugal;   /* compile in less memory, and a little more time */
+    bool untimed;  /* the code's own speed does not count, so compile it sooner */
     bool uncached; /* always run the compiler, as a check of it must */
     bool checked;  /* kernels assert bounds, ranges and that no int32 sum overflows */
 } Build;

@@ -181,6 +181,7 @@ static bool emit(const TrialData *data, const Config *config, Build *build, Cand
                  Error *error) {
     const Space *space = data->space;
     build->checked = checked_is_marked(space->hardware);
+    build->untimed = space->hardware->target == TARGET_DMA; /* its commands' cycles count */
     build->program.threads = space->threads;
     Bindings bindings = bind_operands(data, OPERAND_COUNT, &build->program);
     Tolerance tolerance = find_tolerance(space);
@@ -218,6 +219,7 @@ static bool build_as_one(const TrialData *data, TrialBuild *const *trials, int c
         hand_over_source(&shared, &trial->build);
         ok = emit(data, &trial->config, &trial->build, &trial->candidate, &trial->error);
         hand_over_source(&trial->build, &shared);
+        shared.untimed = trial->build.untimed;
     }
     ok = ok && build_compile(&shared, &data->space->hardware->cpu, &(Error){0});
     for (int i = 0; i < count && shared.program.module_count > 0; i++)
