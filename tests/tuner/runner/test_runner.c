@@ -264,6 +264,12 @@ static void the_same_runs_on_a_dma_npu_without_conversions(void **state) {
     free(option);
 }
 
+static void layers_that_the_npu_refuses_are_explained(void **state) {
+    (void)state;
+    assert_cli(cli_run("run", tangled_model(), "--dim", "batch=1", "--device", "dma-sim"), 0,
+               "fp32, which this NPU's array does not have");
+}
+
 static void concat_inputs_are_written_in_place(void **state) {
     (void)state;
     ModelBuilder model = {.opset = 13};
@@ -385,6 +391,7 @@ int main(void) {
         cmocka_unit_test(a_tangle_of_views_matches_the_oracle),
         cmocka_unit_test(the_same_runs_on_the_emulated_npu),
         cmocka_unit_test(the_same_runs_on_a_dma_npu_without_conversions),
+        cmocka_unit_test(layers_that_the_npu_refuses_are_explained),
         cmocka_unit_test(concat_inputs_are_written_in_place),
         cmocka_unit_test(a_split_value_is_patched_only_where_that_is_safe),
         cmocka_unit_test(siblings_are_not_merged_at_the_price_of_a_copy),
