@@ -146,8 +146,8 @@ bool hang_screen(Tuning *tuning, const Batch *batch, TimingOptions options, Timi
     return true;
 }
 
-/* Gives back the state that MARK's candidate had. False for one that has no time yet and is not in
- * BATCH, since nothing would then time it. */
+/* Gives back the state that MARK's candidate had. One that has no time yet and is not in BATCH
+ * is left for the planner, but only once, since it may be what ends the link. */
 static bool acquit(const Batch *batch, StoredTrial mark) {
     History *history = &batch->task->history;
     Config config;
@@ -165,7 +165,11 @@ static bool acquit(const Batch *batch, StoredTrial mark) {
             return true;
         }
     }
-    return false;
+    if (trial < 0 || history->trials[trial].revived)
+        return false;
+    history->trials[trial].state = TRIAL_PENDING;
+    history->trials[trial].revived = true;
+    return true;
 }
 
 /* With a board, BATCH asks only about the marks that it made: others may be in flight. */

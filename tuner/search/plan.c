@@ -155,6 +155,15 @@ static int choose_anchor(const Tuning *tuning, const History *history) {
                                              : history_first_good(history);
 }
 
+/* A batch of the search, with no new trial yet. */
+static Batch anchored_batch(const Tuning *tuning, TaskState *task) {
+    Batch batch = {task, PHASE_SEARCH};
+    int anchor = choose_anchor(tuning, &task->history);
+    if (anchor >= 0 && !task->deterministic)
+        batch.trials[batch.count++] = anchor;
+    return batch;
+}
+
 /* A guided search learns from its results, so it runs ahead of them only as they add up. */
 static bool may_run_ahead(const Tuning *tuning, const TaskState *task) {
     int finished = 0;
@@ -173,18 +182,31 @@ static bool offer_retakes(Tuning *tuning, Round *round, TaskState *task) {
     return true;
 }
 
+/* A candidate that was barred with a lost link may be cleared after its batch has gone on. */
+static bool offer_revived(Tuning *tuning, Round *round, TaskState *task) {
+    const History *history = &task->history;
+    for (int index = 0; index < history->trial_count && task->batches == 0; index++) {
+        if (!history->trials[index].revived || history->trials[index].state != TRIAL_PENDING)
+            continue;
+        Batch batch = anchored_batch(tuning, task);
+        batch.trials[batch.count++] = index;
+        if (!has_time(tuning, round, &batch, search_reserve_s(tuning, task)))
+            return false;
+        round->batches[round->count++] = batch;
+        return true;
+    }
+    return false;
+}
+
 static void offer_search(Tuning *tuning, Round *round, TaskState *task) {
-    if (offer_retakes(tuning, round, task))
+    if (offer_retakes(tuning, round, task) || offer_revived(tuning, round, task))
         return;
     History *history = &task->history;
     int wanted = (int)min_int(budget_trials_left(tuning, task), BATCH_TRIALS);
     if (wanted == 0 || !may_run_ahead(tuning, task) ||
         history_find(history, &task->default_config) < 0)
         return;
-    Batch batch = {task, PHASE_SEARCH};
-    int anchor = choose_anchor(tuning, history);
-    if (anchor >= 0 && !task->deterministic)
-        batch.trials[batch.count++] = anchor;
+    Batch batch = anchored_batch(tuning, task);
     for (int index = 0; index < wanted; index++)
         batch.trials[batch.count++] = history->trial_count + index;
     if (!has_time(tuning, round, &batch, search_reserve_s(tuning, task)))
@@ -231,7 +253,7 @@ Batch plan_final_batch(TaskState *task) {
 }
 
 static void offer_finals(Tuning *tuning, Round *round, TaskState *task) {
-    if (offer_retakes(tuning, round, task))
+    if (offer_retakes(tuning, round, task) || offer_revived(tuning, round, task))
         return;
     Batch batch = plan_final_batch(task);
     if (batch.count > 0 && task->batches == 0 && has_time(tuning, round, &batch, 0))

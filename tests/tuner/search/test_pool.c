@@ -31,6 +31,8 @@ struct Farm {
     int reopened, closed;
     double opened_at[16], slept_s, interrupt_after_s;
     bool comes_back_unlike;
+    int away_calls; /* so many calls of board 1 pass while board 0 is lost */
+    int back_at;    /* board 1's call at which that is over, or 0 */
     bool (*emit)(const Space *, const Config *, const OpConstants *, const Bindings *, Build *,
                  Error *);
 };
@@ -59,6 +61,12 @@ static bool time_on_board(Device *device, const Candidate *candidates, int count
         farm->most_timing = farm->timing;
     pause_unlocked(farm);
     for (int waited = 0; count > 1 && waited < PATIENCE_MS && is_awaiting(farm); waited++)
+        pause_unlocked(farm);
+    if (farm->away_calls && call == board->dies_at)
+        farm->back_at = farm->members[1].calls + farm->away_calls;
+    for (int waited = 0; board == &farm->members[1] && call == farm->back_at && !farm->reopened &&
+                         waited < PATIENCE_MS;
+         waited++)
         pause_unlocked(farm);
     farm->mock.device.time(&farm->mock.device, candidates, count, options, timings, error);
     farm->timing--;
@@ -94,6 +102,8 @@ static Device *reopen(const TuneOptions *options, const char *name, Error *error
     Farm *farm = options->context;
     FarmBoard *old = &farm->members[name[0] - '0'];
     pthread_mutex_lock(&farm->lock);
+    for (int waited = 0; farm->members[1].calls < farm->back_at && waited < PATIENCE_MS; waited++)
+        pause_unlocked(farm);
     farm->opened_at[farm->reopened++ % 16] = farm->slept_s;
     pthread_mutex_unlock(&farm->lock);
     if (old->refusals-- > 0) {
@@ -163,6 +173,7 @@ static bool tune_on(Farm *farm, int count) {
         *device = farm->mock.device;
         device->time = time_on_board;
         device->close = close_board;
+        snprintf(device->platform.boot, sizeof device->platform.boot, "boot %d", index);
         farm->boards[index] = board_new(device, names[index]);
     }
     farm->mock.options.boards = farm->boards;
@@ -349,6 +360,15 @@ static void a_hung_board_leaves_and_the_others_go_on(void **state) {
     assert_int_equal(farm->mock.table.entries[0].trials, MOCK_POINTS);
 }
 
+static void a_candidate_cleared_after_its_batch_is_still_timed(void **state) {
+    Farm *farm = *state;
+    farm->mock.device.hardware = hardware_rk3588(RKNPU_DRIVER_RKNPU);
+    farm->members[0].dies_at = 4;
+    farm->away_calls = 14;
+    assert_tuned_in_full(farm, 2);
+    assert_int_equal(farm->reopened, 1);
+}
+
 static void unlike_hardware_is_told_apart(void **state) {
     (void)state;
     Hardware one = hardware_rk3588(RKNPU_DRIVER_RKNPU), others[] = {one, one, one};
@@ -382,6 +402,7 @@ int main(void) {
         TEST(an_interrupt_ends_the_wait),
         TEST(the_time_limit_ends_the_wait),
         TEST(a_hung_board_leaves_and_the_others_go_on),
+        TEST(a_candidate_cleared_after_its_batch_is_still_timed),
         TEST(unlike_hardware_is_told_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
