@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LIST_BYTES = 1024 };
-
 static bool fits(const Variant *variant, int symbol_count, const int64_t *sizes) {
     for (int i = 0; i < symbol_count; i++) {
         SizeRange range = variant->ranges[i];
@@ -17,9 +15,8 @@ static bool fits(const Variant *variant, int symbol_count, const int64_t *sizes)
     return true;
 }
 
-/* Appends, for example, "height=32..640 in steps of 32, batch=1", as far as it fits. */
-static void describe_ranges(const Deployment *deployment, const SizeRange *ranges,
-                            const char *separator, char list[LIST_BYTES]) {
+void deployment_describe_ranges(const Deployment *deployment, const SizeRange *ranges,
+                                const char *separator, char list[DEPLOYMENT_LIST_BYTES]) {
     for (int i = 0; i < deployment->symbol_count; i++) {
         char top[32] = "", step[40] = "";
         if (ranges[i].high != ranges[i].low)
@@ -27,8 +24,8 @@ static void describe_ranges(const Deployment *deployment, const SizeRange *range
         if (*top && ranges[i].step > 1)
             snprintf(step, sizeof step, " in steps of %" PRId64, ranges[i].step);
         size_t used = strlen(list);
-        snprintf(list + used, LIST_BYTES - used, "%s%s=%" PRId64 "%s%s", i ? ", " : separator,
-                 deployment->symbols[i], ranges[i].low, top, step);
+        snprintf(list + used, DEPLOYMENT_LIST_BYTES - used, "%s%s=%" PRId64 "%s%s",
+                 i ? ", " : separator, deployment->symbols[i], ranges[i].low, top, step);
     }
 }
 
@@ -36,13 +33,14 @@ Variant *deployment_choose(const Deployment *deployment, const int64_t *sizes, E
     for (int i = 0; i < deployment->variant_count; i++)
         if (fits(&deployment->variants[i], deployment->symbol_count, sizes))
             return &deployment->variants[i];
-    char wanted[LIST_BYTES] = "", offered[LIST_BYTES] = "";
+    char wanted[DEPLOYMENT_LIST_BYTES] = "", offered[DEPLOYMENT_LIST_BYTES] = "";
     SizeRange point[DEPLOYMENT_MAX_SYMBOLS] = {0};
     for (int i = 0; i < deployment->symbol_count; i++)
         point[i] = (SizeRange){sizes[i], sizes[i], 1};
-    describe_ranges(deployment, point, "", wanted);
+    deployment_describe_ranges(deployment, point, "", wanted);
     for (int i = deployment->variant_count - 1; i >= 0; i--)
-        describe_ranges(deployment, deployment->variants[i].ranges, *offered ? "; " : "", offered);
+        deployment_describe_ranges(deployment, deployment->variants[i].ranges, *offered ? "; " : "",
+                                   offered);
     error_set(error, ERROR_INPUT, "no program takes %s; there are programs for %s", wanted,
               offered);
     return NULL;

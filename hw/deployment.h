@@ -65,6 +65,13 @@ typedef struct {
     char *mixed; /* the record of a choice of precisions, as JSON; or NULL */
 } Deployment;
 
+enum { DEPLOYMENT_LIST_BYTES = 1024 };
+
+/* Appends SEPARATOR and, for example, "height=32..640 in steps of 32, batch=1", as far as it fits.
+ */
+void deployment_describe_ranges(const Deployment *deployment, const SizeRange *ranges,
+                                const char *separator, char list[DEPLOYMENT_LIST_BYTES]);
+
 /* Throughout, SIZES has a size for each symbol. */
 
 /* The first variant that fits. Otherwise NULL, and ERROR says which sizes there are. */

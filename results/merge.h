@@ -24,5 +24,8 @@ Store *store_merge(const char *const *folders, int count, const char *out, Merge
  * "plan". */
 bool store_set_shard(Store *store, const char *json, Error *error);
 
+/* Warns if STORE, in FOLDER, holds just one shard of its workload. */
+bool store_warn_if_shard(Store *store, const char *folder, Error *error);
+
 /* One of those tasks. */
 cJSON *merge_task_json(const char *key, const char *const *names, int name_count, int count);

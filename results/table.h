@@ -61,4 +61,7 @@ const TableEntry *table_find(const Table *table, const char *key);
 void table_format_json(const Table *table, Text *text);
 void table_format_csv(const Table *table, Text *text);
 
+/* Makes TABLE what it would be if it were written and read back. */
+bool table_round_as_file(Table *table, Error *error);
+
 bool table_write(const Table *table, const char *path, Error *error);

@@ -118,8 +118,9 @@ static void record(TableDiff *diff, EntryChange change) {
     diff->kind_counts[change.kind]++;
 }
 
-static void compare_entries(const TableEntry *before, const TableEntry *after, double threshold,
-                            TableDiff *diff) {
+/* USES is how often AFTER counts in the totals. */
+static void compare_entries(const TableEntry *before, const TableEntry *after, int uses,
+                            double threshold, TableDiff *diff) {
     Arena *arena = &diff->arena;
     EntryChange change = {
         CHANGE_OTHER,
@@ -129,14 +130,15 @@ static void compare_entries(const TableEntry *before, const TableEntry *after, d
         changed_fields(cJSON_Parse(before->config), cJSON_Parse(after->config), arena),
         changed_fields(entry_fields(before), entry_fields(after), arena),
     };
-    if (before->source != after->source || !isfinite(change.weighted_us)) {
+    bool other_shapes = after->op.varying && !op_equal(&before->op, &after->op);
+    if (before->source != after->source || other_shapes || !isfinite(change.weighted_us)) {
         change.kind = CHANGE_INCOMPARABLE;
         change.weighted_us = NAN;
     } else {
         DiffTotal *total = &diff->totals[after->source];
-        total->shared_before_us += after->count * before->time_us;
-        total->shared_after_us += after->count * after->time_us;
-        total->shared_entries++;
+        total->shared_before_us += uses * before->time_us;
+        total->shared_after_us += uses * after->time_us;
+        total->shared_entries += uses > 0;
         if (fabs(after->time_us - before->time_us) > threshold * before->time_us)
             change.kind = change.weighted_us > 0 ? CHANGE_SLOWER : CHANGE_FASTER;
     }
@@ -162,6 +164,15 @@ static void label_by_operator(Items list, Arena *arena) {
     }
 }
 
+/* A generic entry's operator follows the ranges, but its first layer does not. */
+static void label_generic_by_layer(Items list) {
+    for (int i = 0; i < list.count; i++) {
+        const TableEntry *entry = list.items[i].value;
+        if (entry->op.varying && entry->name_count)
+            list.items[i].label = entry->names[0];
+    }
+}
+
 static int compare_changes(const void *left, const void *right) {
     const EntryChange *a = left, *b = right;
     if (a->kind != b->kind)
@@ -179,22 +190,29 @@ static void diff_entries(const Table *before, const Table *after, double thresho
     label_by_operator(earlier, &diff->arena);
     label_by_operator(later, &diff->arena);
     pair_items(earlier, later);
+    label_generic_by_layer(earlier);
+    label_generic_by_layer(later);
+    pair_items(earlier, later);
+    const int *counts_before = table_networks(before, &diff->arena).items->counts;
+    const int *counts_after = table_networks(after, &diff->arena).items->counts;
     diff->changes =
         arena_alloc(&diff->arena, ((size_t)earlier.count + later.count) * sizeof(EntryChange));
     for (int i = 0; i < earlier.count; i++) {
         const TableEntry *entry = earlier.items[i].value;
-        diff->totals[entry->source].before_us += entry->count * entry->time_us;
-        diff->totals[entry->source].before_entries++;
-        if (earlier.items[i].partner)
-            compare_entries(entry, earlier.items[i].partner->value, threshold, diff);
+        diff->totals[entry->source].before_us += counts_before[i] * entry->time_us;
+        diff->totals[entry->source].before_entries += counts_before[i] > 0;
+        const Item *partner = earlier.items[i].partner;
+        if (partner)
+            compare_entries(entry, partner->value, counts_after[partner - later.items], threshold,
+                            diff);
         else
             record(diff,
                    (EntryChange){CHANGE_REMOVED, entry, NULL, -entry->count * entry->time_us});
     }
     for (int i = 0; i < later.count; i++) {
         const TableEntry *entry = later.items[i].value;
-        diff->totals[entry->source].after_us += entry->count * entry->time_us;
-        diff->totals[entry->source].after_entries++;
+        diff->totals[entry->source].after_us += counts_after[i] * entry->time_us;
+        diff->totals[entry->source].after_entries += counts_after[i] > 0;
         if (!later.items[i].partner)
             record(diff, (EntryChange){CHANGE_ADDED, NULL, entry, entry->count * entry->time_us});
     }

@@ -7,7 +7,7 @@
 typedef enum {
     CHANGE_SLOWER,
     CHANGE_FASTER,
-    CHANGE_INCOMPARABLE, /* the times have different sources, or one is unknown */
+    CHANGE_INCOMPARABLE, /* the times have different sources or shapes, or one is unknown */
     CHANGE_ADDED,
     CHANGE_REMOVED,
     CHANGE_OTHER, /* the time is within the threshold, but something else differs */
@@ -33,7 +33,7 @@ typedef struct {
     FieldChanges knobs, fields; /* the latter: its key, names, count and ranges */
 } EntryChange;
 
-/* Times multiplied by counts, for the entries of one source. */
+/* Times multiplied by counts, for the entries of one source in a table's hottest shape. */
 typedef struct {
     double before_us, after_us;
     int before_entries, after_entries;
@@ -65,8 +65,9 @@ typedef struct {
     Arena arena;
 } TableDiff;
 
-/* Pairs entries by key, and those left over by operator. A time has changed if it differs by more
- * than THRESHOLD, a share of the earlier one. DIFF borrows from the tables; the caller frees it. */
+/* Pairs entries by key, and those left over by operator, or by layer if they are generic. A time
+ * has changed if it differs by more than THRESHOLD, a share of the earlier one. DIFF borrows from
+ * the tables; the caller frees it. */
 void table_diff(const Table *before, const Table *after, double threshold, TableDiff *diff);
 void table_diff_free(TableDiff *diff);
 

@@ -276,14 +276,28 @@ static bool read_table(const cJSON *json, Table *table, Error *error) {
     return !plan || require(is_plan(plan), "plan", error);
 }
 
+static bool parse_table(const char *text, Table *table, Error *error) {
+    cJSON *json = json_parse(text, error);
+    bool ok = json && read_table(json, table, error) && table_verify_checksum(json, error);
+    cJSON_Delete(json);
+    return ok;
+}
+
+bool table_round_as_file(Table *table, Error *error) {
+    Text text = {0};
+    table_format_json(table, &text);
+    table_free(table);
+    bool ok = parse_table(text_string(&text), table, error);
+    text_free(&text);
+    return ok;
+}
+
 bool table_read(const char *path, Table *table, Error *error) {
     *table = (Table){0};
     char *text = file_read(path, TABLE_MAX_BYTES, NULL, error);
     if (!text)
         return false;
-    cJSON *json = json_parse(text, error);
-    bool ok = json && read_table(json, table, error) && table_verify_checksum(json, error);
-    cJSON_Delete(json);
+    bool ok = parse_table(text, table, error);
     free(text);
     return ok || fail_within(error, "%s", path);
 }

@@ -102,16 +102,34 @@ static bool read_shard(sqlite3_stmt *row, void *context, Error *error) {
            fail_input(error, "the record of its shard is damaged");
 }
 
+static bool read_shards(Store *store, cJSON *shards, Error *error) {
+    return sql_query(store, "SELECT shard FROM runs WHERE shard IS NOT NULL ORDER BY id", NULL,
+                     read_shard, shards, error);
+}
+
 static bool read_part(Assembly *assembly, Store *store, Error *error) {
     int before = cJSON_GetArraySize(assembly->shards);
-    return sql_query(store, "SELECT shard FROM runs WHERE shard IS NOT NULL ORDER BY id", NULL,
-                     read_shard, assembly->shards, error) &&
+    return read_shards(store, assembly->shards, error) &&
            (cJSON_GetArraySize(assembly->shards) > before || place_whole(assembly, store, error));
 }
 
 static bool same_split(const cJSON *shard, const cJSON *other) {
     return strcmp(text_of(shard, "split"), text_of(other, "split")) == 0 &&
            number_of(shard, "count") == number_of(other, "count");
+}
+
+bool store_warn_if_shard(Store *store, const char *folder, Error *error) {
+    cJSON *shards = cJSON_CreateArray();
+    bool ok = read_shards(store, shards, error);
+    const cJSON *first = shards->child;
+    bool alone = ok && first && number_of(first, "count") > 1;
+    for (const cJSON *shard = first; alone && shard; shard = shard->next)
+        alone = number_of(shard, "index") == number_of(first, "index");
+    if (alone)
+        log_warning("%s is only shard %d/%d; join it to the others with 'nputune merge'", folder,
+                    number_of(first, "index"), number_of(first, "count"));
+    cJSON_Delete(shards);
+    return ok;
 }
 
 typedef struct {

@@ -13,6 +13,8 @@
 #define STEP(node) "{\"nodes\":[\"" node "\"],\"rule\":\"dense\",\"target\":\"cpu\"}"
 #define PLAN(range, node)                                                                          \
     "{\"steps\":[],\"shapes\":{\"ranges\":{\"s\":\"" range "\"},\"hot\":[{\"sizes\":{\"s\":8},"    \
+    "\"serves\":\"s=8\",\"tasks\":{\"m1\":1,\"m2\":10,\"m3\":1,\"m4\":1,\"m5\":1,\"m6\":1,\"m7\":" \
+    "1},"                                                                                          \
     "\"plan\":{\"steps\":[" STEP("kept") "," STEP(node) "]}}]}}"
 
 static Error error;

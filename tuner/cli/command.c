@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "results/utf8.h"
 
 typedef struct OptionValues {
     const char **items;
@@ -234,7 +235,11 @@ void command_help(const Command *command, Text *text) {
 
 void command_print_json(cJSON *json) {
     char *text = cJSON_PrintUnformatted(json);
-    puts(text ? text : "{}");
+    Text valid = {0};
+    text_printf(&valid, "%s", text ? text : "{}");
+    utf8_repair(&valid);
+    puts(text_string(&valid));
+    text_free(&valid);
     free(text);
     cJSON_Delete(json);
 }

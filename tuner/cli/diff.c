@@ -17,7 +17,8 @@ static const struct {
 } kinds[CHANGE_KIND_COUNT] = {
     [CHANGE_SLOWER] = {"slower", "Slower"},
     [CHANGE_FASTER] = {"faster", "Faster"},
-    [CHANGE_INCOMPARABLE] = {"incomparable", "Not compared, as their times' sources differ"},
+    [CHANGE_INCOMPARABLE] = {"incomparable",
+                             "Not compared, as their times' sources or shapes differ"},
     [CHANGE_ADDED] = {"added", "Added"},
     [CHANGE_REMOVED] = {"removed", "Removed"},
     [CHANGE_OTHER] = {"changed", "Changed, with times within the threshold"},
@@ -156,7 +157,7 @@ static void print_text(const Comparison *job) {
     for (Source source = 0; source < SOURCE_COUNT; source++)
         print_total(&diff->totals[source], source);
     if (diff->shape_count)
-        printf("Totals add up the kernels of all shapes. A run uses those of one:\n");
+        printf("Totals are for each table's hottest shape. By shape:\n");
     for (int i = 0; i < diff->shape_count; i++)
         print_shape_total(&diff->shapes[i]);
     if (has_emulated_times(job))

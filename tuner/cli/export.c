@@ -1,11 +1,13 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/arena.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "results/header.h"
+#include "results/merge.h"
 #include "tuner/cli/bundles.h"
 #include "tuner/targets.h"
 
@@ -80,13 +82,23 @@ static bool export_table(const Arguments *arguments, const Table *table, Error *
            export_bundle(arguments, table, path, error);
 }
 
-/* The source is a tuned folder, or a table that was kept without one. */
+static bool holds(const char *folder, const char *name) {
+    Arena arena = {0};
+    bool found = access(arena_printf(&arena, "%s/%s", folder, name), F_OK) == 0;
+    arena_free(&arena);
+    return found;
+}
+
+/* The source is a tuned folder, or a table that was kept without its store. Both give the same. */
 static bool load_table(const char *source, Table *table, Error *error) {
     struct stat status;
-    if (stat(source, &status) == 0 && S_ISREG(status.st_mode))
-        return table_read(source, table, error);
+    if ((stat(source, &status) == 0 && S_ISREG(status.st_mode)) ||
+        (holds(source, "table.json") && !holds(source, "trials.db")))
+        return table_read_or_folder(source, table, error);
     Store *store = store_open_existing(source, error);
-    bool ok = store && table_from_store(store, table, error) && table_check_hangs(table, error);
+    bool ok = store && store_warn_if_shard(store, source, error) &&
+              table_from_store(store, table, error) && table_check_hangs(table, error) &&
+              table_round_as_file(table, error);
     store_close(store);
     return ok;
 }

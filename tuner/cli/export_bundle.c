@@ -12,16 +12,13 @@
 #include "tuner/passes/passes.h"
 #include "tuner/precision/record.h"
 
-enum { MISSES_SHOWN = 8 };
-
 typedef struct {
     const Arguments *arguments;
     const char *folder, *model;
     Hardware hardware;
     PlanOptions options;
     Deployment deployment;
-    int misses;
-    Text missed; /* a line for each of the first few */
+    Misses misses;
 } Export;
 
 static bool same_file(const char *left, const char *right) {
@@ -48,28 +45,25 @@ static bool choose_hardware(Export *job, const Table *table, Error *error) {
     return true;
 }
 
-static bool count_misses(Export *job, const Graph *graph, const Plan *plan, Error *error) {
-    int hits = 0;
-    for (const PlanStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        hits += step->from_table;
-        if (plan_step_is_miss(step) && ++job->misses <= MISSES_SHOWN)
-            text_printf(&job->missed, "\n  %s (%s)", graph->nodes[step->group.nodes[0]].name,
-                        step->key);
-    }
-    if (job->misses > MISSES_SHOWN)
-        text_printf(&job->missed, "\n  and %d more", job->misses - MISSES_SHOWN);
+/* Refuses the table of another model, and with --strict one that lacks any layer. */
+static bool check_misses(Export *job, Error *error) {
+    int count = job->misses.count, hits = job->misses.hits;
+    if (count > MISSES_NAMED)
+        text_printf(&job->misses.lines, "\n  and %d more", count - MISSES_NAMED);
+    const char *lines = text_string(&job->misses.lines);
     /* A table of an operator list may well cover only a part of a model. */
-    bool foreign = job->options.table->plan ? job->misses > hits : job->misses && !hits;
-    return !foreign ||
-           fail_input(error,
-                      "%s was tuned for another model or shape: it lacks %d of these %d layers:%s",
-                      job->folder, job->misses, job->misses + hits, text_string(&job->missed));
+    if (job->options.table->plan ? count > hits : count && !hits)
+        return fail_input(
+            error, "%s was tuned for another model or shape: it lacks %d of these %d layers:%s",
+            job->folder, count, count + hits, lines);
+    return !count || !option_given(job->arguments, "strict") ||
+           fail_input(error, "--strict: %s has no entry for %d of the model's layers%s",
+                      job->folder, count, lines);
 }
 
-static bool check_strict(const Export *job, Error *error) {
-    return !job->misses || !option_given(job->arguments, "strict") ||
-           fail_input(error, "--strict: %s has no entry for %d of the model's layers%s",
-                      job->folder, job->misses, text_string(&job->missed));
+static bool check_plan(Export *job, const Graph *graph, const Plan *plan, Error *error) {
+    misses_add_plan(&job->misses, graph, plan);
+    return check_misses(job, error);
 }
 
 static bool deploy_static(Export *job, Error *error) {
@@ -85,7 +79,7 @@ static bool deploy_static(Export *job, Error *error) {
                          error) &&
         ((pass_require_small_interface(&graph, error) &&
           graph_plan(&graph, &job->options, &plan, error) &&
-          count_misses(job, &graph, &plan, error) && check_strict(job, error) &&
+          check_plan(job, &graph, &plan, error) &&
           variant_build(&graph, &plan, &deployment->hardware,
                         ARRAY_PUSH(deployment->variants, deployment->variant_count), error)) ||
          fail_within(error, "%s", job->model));
@@ -109,7 +103,7 @@ static bool deploy(Export *job, const Table *table, Error *error) {
         *bound = recorded.fixed;
     if (ok && recorded.symbol_count) {
         ok = family_deploy(job->model, &job->options, &job->deployment, &job->misses, error) &&
-             check_strict(job, error);
+             check_misses(job, error);
     } else if (ok) {
         ok = deploy_static(job, error);
     }
@@ -117,14 +111,22 @@ static bool deploy(Export *job, const Table *table, Error *error) {
     return ok;
 }
 
+static void announce_sizes(const Deployment *deployment, const Variant *variant) {
+    char list[DEPLOYMENT_LIST_BYTES] = "";
+    deployment_describe_ranges(deployment, variant->ranges, "", list);
+    log_note("  for %s", list);
+}
+
 static void announce(const Export *job, const char *path, size_t size) {
     const Deployment *deployment = &job->deployment;
-    if (job->misses)
+    if (job->misses.count)
         log_warning(
             "%s has no entry for %d of the model's layers, which use the cost model's picks%s",
-            job->folder, job->misses, text_string(&job->missed));
+            job->folder, job->misses.count, text_string(&job->misses.lines));
     log_note("Wrote %s: %.1f MB for '%s' (programs: %d)", path, (double)size / 1e6,
              deployment->hardware.identity, deployment->variant_count);
+    for (int i = 0; deployment->symbol_count && i < deployment->variant_count; i++)
+        announce_sizes(deployment, &deployment->variants[i]);
     if (!job->arguments->json)
         return;
     cJSON *json = cJSON_CreateObject();
@@ -133,7 +135,7 @@ static void announce(const Export *job, const char *path, size_t size) {
     cJSON_AddNumberToObject(json, "bytes", (double)size);
     cJSON_AddStringToObject(json, "hardware", deployment->hardware.identity);
     cJSON_AddNumberToObject(json, "programs", deployment->variant_count);
-    cJSON_AddNumberToObject(json, "table_misses", job->misses);
+    cJSON_AddNumberToObject(json, "table_misses", job->misses.count);
     cJSON_AddItemToObject(json, "mixed", cJSON_Parse(deployment->mixed));
     command_print_json(json);
 }
@@ -159,6 +161,6 @@ bool export_bundle(const Arguments *arguments, const Table *table, const char *p
     if (ok)
         announce(&job, path, size);
     deployment_free(&job.deployment);
-    text_free(&job.missed);
+    text_free(&job.misses.lines);
     return ok;
 }

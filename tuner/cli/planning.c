@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "kernels/checked.h"
 #include "results/json.h"
 #include "tuner/dynamic/request.h"
@@ -121,11 +122,15 @@ bool planning_follow_shape(Planning *planning, const char *path, ShapeOptions bo
     Shapes shapes;
     int64_t sizes[DEPLOYMENT_MAX_SYMBOLS];
     bool ok = shapes_from_table(&planning->table, &shapes, error);
-    if (ok && shapes.hot_count > 0 &&
+    if (ok && shapes.symbol_count > 0 &&
         request_find_sizes(path, &shapes, &bound, sizes, &shapes.arena)) {
         const Shape *hot = shapes_find_hot(&shapes, sizes);
         if (hot && hot->plan)
             planning->table.plan = arena_strdup(&planning->table.arena, hot->plan);
+        if (!hot && shapes.has_generic)
+            log_warning("%s is no hot shape of the table, so these kernels are planned afresh; "
+                        "they are not its generic ones",
+                        shapes_describe(&shapes, sizes, &shapes.arena));
     }
     shapes_free(&shapes);
     return ok;

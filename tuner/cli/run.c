@@ -411,6 +411,7 @@ const Command run_command = {
     .options = run_options,
     .examples = (const char *const[]){"nputune run model.onnx --input x=x.npy --output-dir out",
                                       "nputune run model.onnx --table tuned/table.json --strict",
+                                      "nputune run model.bundle --input x=x.npy --output-dir out",
                                       "nputune run model-int8.onnx --device rknpu-emu", NULL},
     .run = run_model,
 };

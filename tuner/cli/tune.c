@@ -14,6 +14,7 @@
 #include "tuner/cli/command.h"
 #include "tuner/cli/tune_devices.h"
 #include "tuner/cli/tune_output.h"
+#include "tuner/dynamic/request.h"
 #include "tuner/explain/code.h"
 #include "tuner/passes/manager.h"
 #include "tuner/passes/passes.h"
@@ -94,6 +95,8 @@ static bool read_shapes(TuneRun *run, Error *error) {
     if (!is_changing(run) && (counts || option_given(run->arguments, "max-shapes")))
         return fail_input(error, "--shape-counts and --max-shapes need a --dim with a range or a "
                                  "list, such as --dim sequence=16..512");
+    if (is_changing(run) && run->is_model)
+        request_default_batch(run->arguments->operands[0], shapes);
     int64_t largest[DEPLOYMENT_MAX_SYMBOLS];
     for (int index = 0; index < shapes->symbol_count; index++)
         largest[index] = shapes->symbols[index].range.high;

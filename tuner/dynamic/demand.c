@@ -1,8 +1,10 @@
 #include "tuner/dynamic/demand.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 
@@ -54,7 +56,8 @@ static int64_t round_size(const Shapes *shapes, int index, int rank) {
     return rank > 0 ? low : max_int(size, low);
 }
 
-/* Every combination of the lists' values, with each range at its round size of this RANK. */
+/* The combinations of the lists' values that generic kernels run, with each range at its round size
+ * of this RANK. */
 static void offer_combinations(const Shapes *shapes, int rank, Offers *offers) {
     for (int number = 0; number < MAX_OFFERS; number++) {
         Shape shape = {0};
@@ -67,7 +70,8 @@ static void offer_combinations(const Shapes *shapes, int rank, Offers *offers) {
         }
         if (rest > 0)
             return;
-        *ARRAY_PUSH(offers->items, offers->count) = (Offer){shape};
+        if (is_served(shapes, shape.sizes))
+            *ARRAY_PUSH(offers->items, offers->count) = (Offer){shape};
     }
 }
 
@@ -78,6 +82,30 @@ static bool has_range(const Shapes *shapes) {
     return false;
 }
 
+/* Size number CHOICE of those that were typed: a list's values, or a range's two ends. */
+static int64_t typed_size(const Symbol *symbol, int choice) {
+    if (symbol->value_count > 0)
+        return symbol->values[choice];
+    return choice ? symbol->range.high : symbol->range.low;
+}
+
+/* The combinations of typed sizes that generic kernels cannot run. */
+static void offer_stranded(const Shapes *shapes, Offers *offers) {
+    for (int number = 0; number < MAX_OFFERS; number++) {
+        Shape shape = {0};
+        int rest = number;
+        for (int i = 0; i < shapes->symbol_count; i++) {
+            int count = shapes->symbols[i].value_count ? shapes->symbols[i].value_count : 2;
+            shape.sizes[i] = typed_size(&shapes->symbols[i], rest % count);
+            rest /= count;
+        }
+        if (rest > 0)
+            return;
+        if (!is_served(shapes, shape.sizes))
+            *ARRAY_PUSH(offers->items, offers->count) = (Offer){shape};
+    }
+}
+
 /* Listed shapes are offered even if they were never counted. */
 static Offers make_offers(const Demand *demand, const Shapes *shapes, int most) {
     Offers offers = {0};
@@ -86,6 +114,7 @@ static Offers make_offers(const Demand *demand, const Shapes *shapes, int most) 
     int ranks = !has_range(shapes) ? 1 : demand->count > 0 ? 0 : most;
     for (int rank = 0; rank < ranks; rank++)
         offer_combinations(shapes, rank, &offers);
+    offer_stranded(shapes, &offers);
     return offers;
 }
 
@@ -112,15 +141,49 @@ double shape_cost(const Shapes *shapes, const int64_t *sizes, ShapeCost *cost,
     return cost(context, near.sizes);
 }
 
-static bool refuse_stranded(const Shapes *shapes, const Offer *offer, Error *error) {
+/* The distinct ones among sorted OFFERS, counted up to one more than can be hot. */
+static int count_stranded(Offers offers) {
+    const Offer *seen[SHAPES_MAX_HOT + 1];
+    int count = 0;
+    for (int i = 0; i < offers.count && offers.items[i].stranded && count <= SHAPES_MAX_HOT; i++) {
+        const Shape *shape = &offers.items[i].shape;
+        int at = 0;
+        while (at < count && memcmp(seen[at]->shape.sizes, shape->sizes, sizeof shape->sizes) != 0)
+            at++;
+        if (at == count)
+            seen[count++] = &offers.items[i];
+    }
+    return count;
+}
+
+static bool refuse_stranded(const Shapes *shapes, Offers offers, const Offer *offer, Error *error) {
     Arena arena = {0};
-    error_set(error, ERROR_INPUT,
-              "no kernels would serve %s: the generic ones take %s. Raise --max-shapes, or leave "
-              "that shape out",
-              shapes_describe(shapes, offer->shape.sizes, &arena),
-              shapes_describe_served(shapes, &arena));
+    int needed = count_stranded(offers);
+    error_set(
+        error, ERROR_INPUT,
+        "no kernels would serve %s: the generic ones take %s. Keep to those sizes%s",
+        shapes_describe(shapes, offer->shape.sizes, &arena), shapes_describe_served(shapes, &arena),
+        needed > SHAPES_MAX_HOT
+            ? ""
+            : arena_printf(&arena, ", or specialise the others with --max-shapes %d", needed));
     arena_free(&arena);
     return false;
+}
+
+void shapes_warn_of_steps(const Shapes *shapes) {
+    for (int i = 0; i < shapes->symbol_count; i++) {
+        const Symbol *symbol = &shapes->symbols[i];
+        SizeRange served = shapes->served[i];
+        bool has_gaps = symbol->value_count == 0 && !symbol->has_step && served.step > 1;
+        for (int value = 0; value < symbol->value_count; value++)
+            has_gaps |= symbol->values[value] % served.step != 0;
+        if (has_gaps)
+            log_warning("generic kernels take only multiples of %" PRId64 " for '%s', from %" PRId64
+                        " to %" PRId64
+                        ". Other sizes run only in hot shapes, which are made for listed sizes, "
+                        "the ranges' ends and the rows of --shape-counts",
+                        served.step, symbol->name, served.low, served.high);
+    }
 }
 
 bool demand_choose_hot(const Demand *demand, int most, ShapeCost *cost, const void *context,
@@ -140,7 +203,7 @@ bool demand_choose_hot(const Demand *demand, int most, ShapeCost *cost, const vo
         if (shapes->hot_count < most)
             shapes->hot[shapes->hot_count++] = offer->shape;
         else if (offer->stranded)
-            ok = refuse_stranded(shapes, offer, error);
+            ok = refuse_stranded(shapes, offers, offer, error);
     }
     free(offers.items);
     return ok;

@@ -28,9 +28,12 @@ typedef double ShapeCost(const void *context, const int64_t *sizes);
 /* COST at SIZES; or, if there are generic kernels, at the nearest shape that they serve. */
 double shape_cost(const Shapes *shapes, const int64_t *sizes, ShapeCost *cost, const void *context);
 
+/* Warns of each symbol that has sizes between the steps that the generic kernels take. */
+void shapes_warn_of_steps(const Shapes *shapes);
+
 /* Chooses at most MOST hot shapes, by share times COST. If SHAPES has generic kernels, its served
- * ranges must be set; a listed shape outside them then comes first, and it is an error if there is
- * no room for it. */
+ * ranges must be set; a shape outside them that is counted, listed or a corner of the ranges then
+ * comes first, and it is an error if there is no room for it. */
 bool demand_choose_hot(const Demand *demand, int most, ShapeCost *cost, const void *context,
                        Shapes *shapes, Error *error);
 

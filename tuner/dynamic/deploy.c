@@ -17,8 +17,17 @@ Family *family_open_shapes(const char *path, const PlanOptions *options, const S
     return family_open(path, &own, names, ranges, shapes->symbol_count, error);
 }
 
+void misses_add_plan(Misses *misses, const Graph *graph, const Plan *plan) {
+    for (const PlanStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        misses->hits += step->from_table;
+        if (plan_step_is_miss(step) && ++misses->count <= MISSES_NAMED)
+            text_printf(&misses->lines, "\n  %s (%s)", graph->nodes[step->group.nodes[0]].name,
+                        step->key);
+    }
+}
+
 static bool add_hot(const char *path, PlanOptions options, const Shapes *shapes, const Shape *shape,
-                    Variant *variant, int *misses, Error *error) {
+                    Variant *variant, Misses *misses, Error *error) {
     Arena arena = {0};
     Graph graph = {0};
     Plan plan = {0};
@@ -28,8 +37,8 @@ static bool add_hot(const char *path, PlanOptions options, const Shapes *shapes,
     bool ok = model_plan(path, &options, &graph, &plan, error) &&
               (variant_build(&graph, &plan, options.hardware, variant, error) ||
                fail_within(error, "%s", path));
-    for (int i = 0; ok && i < plan.step_count; i++)
-        *misses += plan_step_is_miss(&plan.steps[i]);
+    if (ok)
+        misses_add_plan(misses, &graph, &plan);
     for (int symbol = 0; symbol < shapes->symbol_count; symbol++)
         variant->ranges[symbol] = (SizeRange){shape->sizes[symbol], shape->sizes[symbol], 1};
     plan_free(&plan);
@@ -39,18 +48,21 @@ static bool add_hot(const char *path, PlanOptions options, const Shapes *shapes,
 }
 
 static bool add_generic(const char *path, const PlanOptions *options, const Shapes *shapes,
-                        Variant *variant, int *misses, Error *error) {
+                        Variant *variant, Misses *misses, Error *error) {
     FamilyReport report = {0};
     Family *family = family_open_shapes(path, options, shapes, error);
     bool ok = family && family_build(family, variant, &report, error);
-    *misses += report.miss_count;
+    for (int i = 0; i < report.miss_count; i++)
+        if (++misses->count <= MISSES_NAMED)
+            text_printf(&misses->lines, "\n  %s", report.misses[i]);
+    misses->hits += ok ? family_layer_count(family) - report.miss_count : 0;
     family_report_free(&report);
     family_close(family);
     return ok;
 }
 
 bool family_deploy(const char *path, const PlanOptions *options, Deployment *deployment,
-                   int *misses, Error *error) {
+                   Misses *misses, Error *error) {
     Shapes shapes;
     *deployment = (Deployment){*options->hardware};
     bool ok = shapes_from_table(options->table, &shapes, error);

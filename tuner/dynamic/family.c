@@ -14,7 +14,7 @@ bool family_refuse(const Family *family, Error *error) {
     if (cause.kind == ERROR_INPUT)
         error_set(error, ERROR_INPUT,
                   "%s: %s. No one program serves these ranges: narrow them, or list the shapes "
-                  "instead, as in --dim %s=A,B,C",
+                  "instead, as in --dim %s=A,B,C, with a --max-shapes that covers them all",
                   family->path, cause.message, family->source.grid.names[0]);
     return false;
 }

@@ -49,8 +49,18 @@ typedef struct {
 bool family_build(Family *family, Variant *variant, FamilyReport *report, Error *error);
 void family_report_free(FamilyReport *report);
 
+/* The layers that a table lacks. A zeroed one is empty; its owner frees LINES. */
+typedef struct {
+    int count, hits; /* the latter: those that it has */
+    Text lines;      /* for each of the first few, a line that starts with its newline */
+} Misses;
+
+enum { MISSES_NAMED = 8 };
+
+void misses_add_plan(Misses *misses, const Graph *graph, const Plan *plan);
+
 /* Everything for a table that records ranges or lists of sizes, which is OPTIONS' table: a variant
- * for each hot shape, and then the generic one. Adds the layers that the table lacks to *MISSES.
+ * for each hot shape, and then the generic one. Adds the layers that the table lacks to MISSES.
  * The caller frees DEPLOYMENT, even after a failure. */
 bool family_deploy(const char *path, const PlanOptions *options, Deployment *deployment,
-                   int *misses, Error *error);
+                   Misses *misses, Error *error);

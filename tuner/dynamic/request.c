@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/log.h"
 #include "tuner/deploy/dispatch.h"
 #include "tuner/dynamic/members.h"
 #include "tuner/onnx/import.h"
@@ -55,6 +56,38 @@ bool request_find_sizes(const char *path, const Shapes *shapes, ShapeOptions *op
               bind_together(&graph, shapes, options, sizes, arena);
     graph_free(&graph);
     return ok;
+}
+
+/* Adds to FIXED a size of 1 for each first axis of GRAPH's inputs that is open, and binds it. */
+static void bind_first_axes(Graph *graph, ShapeOptions *fixed, Arena *arena) {
+    for (int i = 0; i < graph->input_count; i++) {
+        const Tensor *input = &graph->values[graph->inputs[i]].tensor;
+        if (input->rank < 2 || dim_is_number(input->dims[0]))
+            continue;
+        Text name = {0};
+        dim_describe(&graph->dims, input->dims[0], &name);
+        const char *option = arena_printf(arena, "%s=1", text_string(&name));
+        text_free(&name);
+        if (pass_bind(graph, &(ShapeOptions){.dims = &option, .dim_count = 1}, &(Error){0}))
+            fixed->dims = join(arena, fixed->dims, &fixed->dim_count, &option, 1);
+    }
+}
+
+void request_default_batch(const char *path, Shapes *shapes) {
+    int64_t sizes[DEPLOYMENT_MAX_SYMBOLS] = {0};
+    for (int symbol = 0; symbol < shapes->symbol_count; symbol++)
+        sizes[symbol] = shapes->symbols[symbol].range.high;
+    ShapeOptions typed = shapes_bind(shapes, sizes, &shapes->arena), fixed = shapes->fixed;
+    Graph graph = {0};
+    if (onnx_import(path, &graph, &(Error){0}) && pass_bind(&graph, &typed, &(Error){0})) {
+        bind_first_axes(&graph, &fixed, &shapes->arena);
+        if (pass_require_bound(&graph, &(Error){0})) {
+            for (int i = shapes->fixed.dim_count; i < fixed.dim_count; i++)
+                log_warning("assuming --dim %s, as that axis was given no size", fixed.dims[i]);
+            shapes->fixed = fixed;
+        }
+    }
+    graph_free(&graph);
 }
 
 bool family_takes(const Family *family, const int64_t *sizes) {

@@ -9,6 +9,10 @@
 bool request_find_sizes(const char *path, const Shapes *shapes, ShapeOptions *options,
                         int64_t *sizes, Arena *arena);
 
+/* If the model at PATH is bound by SHAPES but for its inputs' first axes, fixes those at 1, with a
+ * warning. Leaves any fault of the model or of SHAPES for its loading to report. */
+void request_default_batch(const char *path, Shapes *shapes);
+
 /* Whether the generic program takes SIZES. */
 bool family_takes(const Family *family, const int64_t *sizes);
 

@@ -130,6 +130,8 @@ bool changing_choose(Changing *changing, int most, Error *error) {
     Family *family = shapes->has_generic ? open_family(changing, &planning, error) : NULL;
     if (shapes->has_generic && !family)
         return false;
+    if (family)
+        shapes_warn_of_steps(shapes);
     ShapeCost *cost = family ? family_cost : volume_cost;
     const void *context = family ? (const void *)family : shapes;
     bool ok = demand_choose_hot(&changing->demand, most, cost, context, shapes, error);

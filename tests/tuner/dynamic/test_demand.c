@@ -87,6 +87,20 @@ static void a_shape_off_the_step_needs_a_place(void **state) {
     shapes_free(&shapes);
 }
 
+static void the_corners_of_ranges_need_places(void **state) {
+    (void)state;
+    Shapes shapes;
+    Error error;
+    open_shapes("h=32..97", "w=31..64", 8, &shapes);
+    assert_false(demand_choose_hot(&(Demand){0}, 0, first_size, NULL, &shapes, &error));
+    assert_contains(error.message, "--max-shapes 3");
+    assert_hot(&(Demand){0}, 4, &shapes, "h=97 w=64;h=97 w=31;h=32 w=31;h=96 w=64;");
+    shapes_free(&shapes);
+    open_shapes("h=33,64", "w=32..512", 8, &shapes);
+    assert_hot(&(Demand){0}, 3, &shapes, "h=33 w=512;h=33 w=32;h=64 w=512;");
+    shapes_free(&shapes);
+}
+
 static void counts_choose_hot_shapes_and_samples(void **state) {
     (void)state;
     Shapes shapes;
@@ -166,6 +180,7 @@ int main(void) {
         cmocka_unit_test(sizes_are_read_or_refused),
         cmocka_unit_test(round_sizes_are_hot_without_counts),
         cmocka_unit_test(a_shape_off_the_step_needs_a_place),
+        cmocka_unit_test(the_corners_of_ranges_need_places),
         cmocka_unit_test(counts_choose_hot_shapes_and_samples),
         cmocka_unit_test(bad_counts_name_their_place),
         cmocka_unit_test(choices_fit_any_range_and_survive_a_table),

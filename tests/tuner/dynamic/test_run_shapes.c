@@ -62,8 +62,21 @@ static void the_npu_runs_a_generic_program(void **state) {
     check_generic(model, tune(model, "npu", "rknpu-emu"), "rknpu-emu", 3e-3);
 }
 
+static void the_cpu_runs_the_generic_layers_of_a_dma_npu(void **state) {
+    (void)state;
+    const char *model = small_model("dma.onnx", "batch,8,6,width", 16);
+    const char *folder = scratch_path("dma");
+    assert_cli(cli_run("tune", model, "--out", folder, "--device", "dma-sim", "--hw", float_chip(),
+                       "--dim", "batch=1", "--dim", "width=8..24", "--max-shapes", "1", "--trials",
+                       "1"),
+               0, "2 of 2 layers run on the CPU");
+    check_generic(model, folder, "dma-sim", 1e-5);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(each_shape_takes_its_program),
-                                       cmocka_unit_test(the_npu_runs_a_generic_program)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_shape_takes_its_program),
+        cmocka_unit_test(the_npu_runs_a_generic_program),
+        cmocka_unit_test(the_cpu_runs_the_generic_layers_of_a_dma_npu)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
