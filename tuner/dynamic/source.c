@@ -11,7 +11,7 @@
 #include "tuner/passes/passes.h"
 #include "tuner/passes/quant.h"
 
-enum { LARGEST_STEP = 64, CHECKS_AT_EACH_END = 3, CHECKS_BETWEEN = 5 };
+enum { LARGEST_STEP = 64, CHECKS_AT_EACH_END = 3, CHECKS_BETWEEN = 5, MOST_CHECKS = 4096 };
 
 static void copy_value(const Graph *from, const Value *value, Graph *to) {
     ValueId id = graph_value(to, value->name);
@@ -116,8 +116,32 @@ static void hold_data(Graph *graph, const Graph *sample, const bool *follows) {
     }
 }
 
-/* Marks the nodes of GRAPH whose results differ between two folded samples of it. */
-static void hold_differences(Graph *graph, const Graph *a, const Graph *b) {
+/* Exporters compare every Expand's sizes with -1 or 1, which says nothing about a range's inside.
+ */
+static bool exceeds_one(const Tensor *tensor) {
+    for (int64_t i = 0; tensor->content && i < tensor_count(tensor); i++)
+        if (tensor_real(tensor, i) > 1)
+            return true;
+    return false;
+}
+
+/* Whether a folded Equal tests a size, so that its result may differ at just one of them. */
+static bool tests_a_size(const Graph *graph, const Graph *sample, const bool *follows) {
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        if (node->removed || node->held || !node_is(node, "Equal"))
+            continue;
+        for (int slot = 0; slot < 2; slot++) {
+            const Tensor *other = &sample->values[node->inputs[1 - slot]].tensor;
+            if (follows[node->inputs[slot]] && exceeds_one(other))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Marks the nodes whose results differ between two folded samples. */
+static void hold_differences(ModelSource *source, const Graph *a, const Graph *b) {
+    Graph *graph = &source->graph;
     bool *follows = xcalloc((size_t)graph->value_count + 1, sizeof *follows);
     for (ValueId id = 0; id < graph->value_count; id++) {
         const Tensor *one = &a->values[id].tensor, *other = &b->values[id].tensor;
@@ -129,6 +153,7 @@ static void hold_differences(Graph *graph, const Graph *a, const Graph *b) {
             graph->nodes[graph->values[id].producer].held = true;
     }
     hold_data(graph, a, follows);
+    source->singles_out = tests_a_size(graph, a, follows);
     free(follows);
 }
 
@@ -142,7 +167,7 @@ static bool hold_followers(ModelSource *source, Error *error) {
     grid_sample(&source->grid, 0, sizes);
     ok = ok && source_bind(source, sizes, &samples[1], error);
     if (ok)
-        hold_differences(&source->graph, &samples[0], &samples[1]);
+        hold_differences(source, &samples[0], &samples[1]);
     graph_free(&samples[0]);
     graph_free(&samples[1]);
     return ok;
@@ -161,7 +186,7 @@ static bool probe_source(void *context, const int64_t *sizes, Numbers *numbers, 
 static bool check_along(ModelSource *source, const Fit *fit, int symbol, Error *error) {
     SizeRange range = source->grid.ranges[symbol];
     int64_t sizes[DEPLOYMENT_MAX_SYMBOLS] = {0}, last = (range.high - range.low) / range.step;
-    int64_t leap = (last / CHECKS_BETWEEN) | 1;
+    int64_t leap = (last / (source->singles_out ? MOST_CHECKS : CHECKS_BETWEEN)) | 1;
     grid_top(&source->grid, sizes);
     for (int64_t at = 0; at < last;) {
         sizes[symbol] = range.low + at * range.step;

@@ -9,6 +9,7 @@ typedef struct {
     Graph graph;
     ShapeOptions fixed; /* borrowed */
     Grid grid;          /* its symbols, and the ranges that one program can serve */
+    bool singles_out;   /* a size, by testing for it; then every size is checked */
 } ModelSource;
 
 /* Imports PATH, and checks that FIXED and the symbols of WANTED bind its inputs. The caller frees

@@ -230,6 +230,17 @@ static void an_index_that_changes_sign_is_refused(void **state) {
     assert_refused(finish_model(&model), (SizeRange){12, 200, 1}, "node 'y'");
 }
 
+static void a_test_for_one_size_is_found(void **state) {
+    (void)state;
+    ModelBuilder model = start_model("length,4");
+    add_integer(&model, "special", "", 21);
+    model_node(&model, "Gather", "shape,0", "length", "");
+    model_node(&model, "Equal", "length,special", "is", "");
+    model_node(&model, "Cast", "is", "real", "to=1");
+    model_node(&model, "Add", "x,real", "y", "");
+    assert_refused(finish_model(&model), (SizeRange){2, 48, 1}, "node '");
+}
+
 static int open_device(void **state) {
     (void)state;
     device = device_open("cpu", &(Error){0});
@@ -249,6 +260,7 @@ int main(void) {
         cmocka_unit_test(a_detector_finds_its_step),
         cmocka_unit_test(views_and_broadcasts_follow_the_shape),
         cmocka_unit_test(a_window_raises_the_least_size),
+        cmocka_unit_test(a_test_for_one_size_is_found),
         cmocka_unit_test(a_clamp_inside_the_range_is_refused),
         cmocka_unit_test(an_index_that_changes_sign_is_refused),
     };
