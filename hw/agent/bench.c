@@ -47,8 +47,8 @@ static bool fail(Bench *bench, Entrant *entrant, Outcome outcome) {
     return false;
 }
 
-static bool fail_in_run(Bench *bench, Entrant *entrant) {
-    return fail(bench, entrant, checker_gave(&bench->error) ? OUTCOME_BROKE_RULE : OUTCOME_CRASHED);
+static Outcome run_failure(const Bench *bench) {
+    return checker_gave(&bench->error) ? OUTCOME_BROKE_RULE : OUTCOME_CRASHED;
 }
 
 /* Rivals share threads and the output, which bounds memory and gives each the same cache state. */
@@ -99,7 +99,7 @@ static bool run(Bench *bench, Entrant *entrant, int times, double *seconds) {
     double start = clock_seconds();
     for (int i = 0; i < times; i++)
         if (!executor_run(entrant->executor, NULL, &bench->error))
-            return fail_in_run(bench, entrant);
+            return fail(bench, entrant, run_failure(bench));
     double end = clock_seconds();
     bench->progress->deadline = end + housekeeping_s;
     *seconds = fmax(end - start, 1e-9) / times;
@@ -132,7 +132,7 @@ static bool count_run(Bench *bench, Entrant *entrant) {
         ok = executor_run(entrant->executor, NULL, &bench->error);
     bench->progress->deadline = clock_seconds() + housekeeping_s;
     entrant->timing->counters = meter_finish(meter, entrant->batch);
-    return ok || fail_in_run(bench, entrant);
+    return ok || fail(bench, entrant, run_failure(bench));
 }
 
 static bool take_sample(Bench *bench, Entrant *entrant) {
