@@ -20,3 +20,6 @@ void samples_free(Samples *samples);
 
 /* Fills INPUTS, in the order of the model's. The caller releases them, even after a failure. */
 bool samples_read(const Samples *samples, int index, Tensor *inputs, Error *error);
+
+/* The value of --shape that gives input NAME the shape of TENSOR, held by ARENA. */
+const char *shape_option(const char *name, const Tensor *tensor, Arena *arena);

@@ -8,6 +8,7 @@ typedef struct {
     Device *device;
     Network network;
     int input_count, output_count;
+    int *sources; /* of each output, among the network's */
 } Session;
 
 /* GRAPH is as model_load leaves it, and does not change. The session's outputs are the graph's, and
