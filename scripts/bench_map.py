@@ -208,7 +208,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--precisions", nargs="*", choices=PRECISIONS, default=PRECISIONS)
     parser.add_argument("--devices", nargs="+", choices=DEVICES, default=DEVICES)
     parser.add_argument("--also", type=Path, nargs="+", default=[], help="int8 files of your own")
-    parser.add_argument("--min-snr", type=float, default=20, help="for mixed precision, in dB")
+    parser.add_argument("--min-snr", type=float, default=10, help="for mixed precision, in dB")
     parser.add_argument("--time-limit", type=float, default=20, help="of each tuning, in seconds")
     parser.add_argument("--retune", action="store_true", help="go on tuning the kept folders")
     parser.add_argument("--threads", type=int, default=2, help="for the CPU's latencies")

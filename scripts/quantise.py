@@ -182,6 +182,7 @@ def quantise(
     excluded = matching_nodes(model.graph, float_nodes)
     if float_tail:
         excluded += tail_nodes(model.graph)
+    target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=target.parent) as scratch:
         prepared, result = Path(scratch, "float.onnx"), Path(scratch, "int8.onnx")
         onnx.save(model, prepared)
