@@ -1,16 +1,16 @@
 #!/usr/bin/env python3
-"""Measures a YOLOv5's mAP and latency in each precision, in libnputune-rt and in ONNX Runtime.
+"""Measures a YOLOv5's mAP and latency in each precision, with ONNX Runtime's mAP beside ours.
 
 DATA holds images/, labels/ (lines of `class cx cy w h`) and calibration/ (other photos). The folder
 given as --out keeps the quantised models, the tuned folders and the detections, and a later run
-reuses them. The script fails if an mAP is further from its peer's than docs/int8.md allows.
+reuses them. The script exits with 1 if it misses a bound of docs/int8.md.
 """
 
 import argparse
 import hashlib
+import json
 import statistics
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -26,13 +26,14 @@ import quantise
 import runtime
 from benchlib import nputune, ort_session, print_table
 
-PEER = "onnxruntime"
-DEVICES = [PEER, "cpu", "rknpu-emu"]
+PEER, EMULATOR = "onnxruntime", "rknpu-emu"
+DEVICES = [PEER, "cpu", EMULATOR]
 PRECISIONS = ["float", "per-tensor", "per-channel", "everything", "mixed"]
 MOST_FLOAT_GAP = 0.002
-MOST_INT8_GAP = {"cpu": 0.01, "rknpu-emu": 0.015}
+MOST_INT8_GAP = {"cpu": 0.01, EMULATOR: 0.015}
 MOST_MIXED_LOSS = 0.02
-TIMED_ROUNDS, RUNS_IN_A_ROUND = 7, 5
+LEAST_INT8_SHARE = 0.8
+TIMED_ROUNDS, RUNS_IN_A_ROUND = 15, 7
 
 Network = Callable[[NDArray[Any]], NDArray[Any]]
 Score = tuple[float, float]
@@ -66,6 +67,14 @@ class Study:
         if len(sizes) != 4 or sizes[:2] != [1, 3] or not 0 < sizes[2] == sizes[3]:
             raise quantise.BadInput(f"{options.model}: its input is not one RGB square of set size")
         self.size: int = sizes[3]
+        self.labels = [
+            detection_map.read_labels(
+                options.data / "labels" / f"{photo.stem}.txt", quantise.letterbox(photo, self.size)
+            )
+            for photo in self.photos
+        ]
+        if not any(map(len, self.labels)):
+            raise quantise.BadInput(f"{options.data / 'labels'}: no labels for these photos")
         self.samples = self.folder / "samples"
         if not (self.samples / f"{calibration[-1].stem}.npy").exists():
             quantise.write_samples(options.data / "calibration", self.samples, self.size)
@@ -81,19 +90,23 @@ class Study:
             quantise.quantise(self.options.model, path, self.samples, float_nodes=(), **choices)
         return path
 
-    def bundle(self, case: Case) -> Path:
+    def tuned(self, case: Case) -> Path:
         model = self.model(case.precision)
         words: list[object] = ["--device", case.device, "--time-limit", self.options.time_limit]
-        if case == Case("float", "rknpu-emu"):
+        if case == Case("float", EMULATOR):
             words += ["--precision", "fp16"]
         if case.precision == "mixed":
             words += ["--reference", self.options.model, "--inputs", self.samples]
             words += ["--min-snr", self.options.min_snr]
         limit = f"-{self.options.min_snr:g}dB" if case.precision == "mixed" else ""
         tuned = self.folder / f"{model.stem}-{digest(model)}{limit}-{case.device}"
-        if not (tuned / "table.json").exists() or self.options.retune:
+        if not (tuned / "table.json").exists():
             print(f"tuning {tuned}", file=sys.stderr)
             nputune("tune", model, "--out", tuned, *words)
+        return tuned
+
+    def bundle(self, case: Case) -> Path:
+        model, tuned = self.model(case.precision), self.tuned(case)
         bundle = tuned / "model.bundle"
         nputune("export", tuned, "--format", "bundle", "--model", model, "--out", bundle)
         return bundle
@@ -105,76 +118,53 @@ class Study:
         engine = onnxruntime.__version__ if is_peer else runtime.LIBRARY
         decoders = [Path(str(module.__file__)) for module in (detection_map, quantise)]
         kept = self.folder / f"detections-{digest(path, engine, *decoders, *self.photos)}.npz"
-        detections, labels = [], []
-        with ExitStack() as stack:
-            saved = stack.enter_context(np.load(kept)) if kept.exists() else None
-            network = None if saved else stack.enter_context(open_network(path, case.device))
-            for index, photo in enumerate(self.photos):
-                boxed = quantise.letterbox(photo, self.size)
-                label = self.options.data / "labels" / f"{photo.stem}.txt"
-                labels.append(detection_map.read_labels(label, boxed))
-                if network:
-                    detections.append(detection_map.detect(network(boxed.tensor), boxed))
-                elif saved:
-                    detections.append(saved[f"arr_{index}"])
-        np.savez(kept.with_suffix(".new.npz"), *detections)
-        kept.with_suffix(".new.npz").replace(kept)
-        if not any(map(len, labels)):
-            raise quantise.BadInput(f"{self.options.data / 'labels'}: no labels for these photos")
-        return detection_map.mean_average_precision(detections, labels)
-
-
-def peer_network(model: Path, threads: int) -> Network:
-    session = ort_session(model.read_bytes(), threads)
-    name = session.get_inputs()[0].name
-    return lambda values: session.run(None, {name: values})[0]
+        if not kept.exists():
+            with open_network(path, case.device) as network:
+                boxed = (quantise.letterbox(photo, self.size) for photo in self.photos)
+                found = [detection_map.detect(network(each.tensor), each) for each in boxed]
+            np.savez(kept.with_suffix(".new.npz"), *found)
+            kept.with_suffix(".new.npz").replace(kept)
+        with np.load(kept) as saved:
+            return detection_map.mean_average_precision(list(saved.values()), self.labels)
 
 
 @contextmanager
 def open_network(path: Path, device: str) -> Iterator[Network]:
-    """Loads a model or a bundle for its outputs alone, so as to suit a busy machine."""
+    """Loads a model or a bundle for its outputs alone, on one thread, to suit a busy machine."""
     if device == PEER:
-        yield peer_network(path, 1)
+        session = ort_session(path.read_bytes(), 1)
+        yield lambda values: session.run(None, {session.get_inputs()[0].name: values})[0]
     else:
-        flags = runtime.NO_PINNING | (runtime.EMULATE if device == "rknpu-emu" else 0)
+        flags = runtime.NO_PINNING | (runtime.EMULATE if device == EMULATOR else 0)
         with runtime.Bundle(path, flags, 1) as bundle:
             yield bundle.run
 
 
-def open_timer(study: Study, case: Case, stack: ExitStack) -> Callable[[], float]:
-    """Returns a function that runs the case on a photo and gives the milliseconds."""
-    values = quantise.letterbox(study.photos[0], study.size).tensor
-    if case.device == PEER:
-        network = peer_network(study.model(case.precision), study.options.threads)
-
-        def time_peer() -> float:
-            start = time.perf_counter()
-            network(values)
-            return 1e3 * (time.perf_counter() - start)
-
-        return time_peer
-    flags, threads = (0, study.options.threads) if case.device == "cpu" else (runtime.EMULATE, 0)
-    bundle = stack.enter_context(runtime.Bundle(study.bundle(case), flags, threads))
-
-    def time_bundle() -> float:
-        bundle.run(values)
-        return bundle.run_ms()
-
-    return time_bundle
-
-
-def latencies(study: Study, cases: list[Case]) -> dict[Case, float]:
+def latencies(study: Study, cases: list[Case]) -> dict[Case, str]:
     """The least of each case's medians over rounds in turn. An emulated time needs one run."""
+    values = quantise.letterbox(study.photos[0], study.size).tensor
     with ExitStack() as stack:
-        timers = {case: open_timer(study, case, stack) for case in cases}
-        least = {case: timer() for case, timer in timers.items()}
-        measured = [case for case in cases if case.device != "rknpu-emu"]
-        least |= dict.fromkeys(measured, float("inf"))
-        for case in measured * TIMED_ROUNDS:
-            time.sleep(0.1)  # ONNX Runtime's threads spin after a run
-            median = statistics.median(timers[case]() for _ in range(RUNS_IN_A_ROUND))
-            least[case] = min(least[case], median)
-    return least
+        bundles, least = {}, {}
+        for case in cases:
+            flags = runtime.EMULATE if case.device == EMULATOR else 0
+            bundles[case] = stack.enter_context(runtime.Bundle(study.bundle(case), flags))
+            first_ms = bundles[case].time_ms(values)
+            least[case] = first_ms if case.device == EMULATOR else float("inf")
+        for case in [case for case in cases if case.device != EMULATOR] * TIMED_ROUNDS:
+            times = [bundles[case].time_ms(values) for _ in range(RUNS_IN_A_ROUND)]
+            least[case] = min(least[case], statistics.median(times))
+        return {case: f"{least[case]:.1f} {bundles[case].time_source()}" for case in cases}
+
+
+def int8_share(study: Study, case: Case) -> float:
+    """Prints what a mixed case moved, and returns the share of its MACs that is still in int8."""
+    choice = json.loads((study.tuned(case) / "table.json").read_text())["plan"]["mixed"]
+    share = float(choice["int8_mac_share"])
+    print(
+        f"mixed on {case.device}: {len(choice['layers'])} layers moved, "
+        f"{share:.1%} of MACs in int8, {choice['snr_db']:.1f} dB"
+    )
+    return share
 
 
 def misses(scores: dict[Case, Score]) -> Iterator[str]:
@@ -210,8 +200,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--also", type=Path, nargs="+", default=[], help="int8 files of your own")
     parser.add_argument("--min-snr", type=float, default=10, help="for mixed precision, in dB")
     parser.add_argument("--time-limit", type=float, default=20, help="of each tuning, in seconds")
-    parser.add_argument("--retune", action="store_true", help="go on tuning the kept folders")
-    parser.add_argument("--threads", type=int, default=2, help="for the CPU's latencies")
     return parser.parse_args()
 
 
@@ -231,12 +219,12 @@ def compare(options: argparse.Namespace) -> list[str]:
         cells = {case: f"{loose:.4f} / {strict:.4f}" for case, (loose, strict) in scores.items()}
         print_grid("mAP@0.5 / mAP@0.5:0.95", cells)
     if options.only != "map":
-        cells = {
-            case: f"{ms:.1f} {'emulated' if case.device == 'rknpu-emu' else 'measured'}"
-            for case, ms in latencies(study, cases).items()
-        }
-        print_grid("ms", cells)
-    return list(misses(scores))
+        print_grid("ms", latencies(study, [case for case in cases if case.device != PEER]))
+    return list(misses(scores)) + [
+        f"mixed on {case.device} has under {LEAST_INT8_SHARE:.0%} of its MACs in int8"
+        for case in cases
+        if case.precision == "mixed" and int8_share(study, case) < LEAST_INT8_SHARE
+    ]
 
 
 def main() -> int:

@@ -69,8 +69,9 @@ class Bundle:
         self.check(self.library.nputune_run(self.model))
         return np.array(self.library.nputune_output(self.model, 0).contents.view())
 
-    def run_ms(self) -> float:
-        """The time of the latest run."""
+    def time_ms(self, values: NDArray[Any]) -> float:
+        """Runs once, and returns the library's own figure for the time."""
+        self.run(values)
         return 1e3 * float(self.library.nputune_run_seconds(self.model))
 
     def time_source(self) -> str:
