@@ -25,13 +25,17 @@ static int64_t address_of(const NpuOperand *operand, int64_t row, int64_t column
 
 static void widen(const char *from, NpuType type, int count, double *restrict values) {
     if (type == NPU_INT8)
-        EACH(count) values[i] = ((const int8_t *)from)[i];
+        EACH (count)
+            values[i] = ((const int8_t *)from)[i];
     else if (type == NPU_INT32)
-        EACH(count) values[i] = ((const LooseInt32 *)from)[i];
+        EACH (count)
+            values[i] = ((const LooseInt32 *)from)[i];
     else if (type == NPU_FP16)
-        EACH(count) values[i] = half_to_float(((const LooseHalf *)from)[i]);
+        EACH (count)
+            values[i] = half_to_float(((const LooseHalf *)from)[i]);
     else
-        EACH(count) values[i] = ((const LooseFloat *)from)[i];
+        EACH (count)
+            values[i] = ((const LooseFloat *)from)[i];
 }
 
 /* Ties go to even, and NaN to LOW. */
@@ -42,13 +46,17 @@ static double round_within(double value, double low, double high) {
 
 static void narrow(const double *restrict values, int count, NpuType type, void *to) {
     if (type == NPU_INT8)
-        EACH(count)((int8_t *)to)[i] = (int8_t)round_within(values[i], INT8_MIN, INT8_MAX);
+        EACH (count)
+            ((int8_t *)to)[i] = (int8_t)round_within(values[i], INT8_MIN, INT8_MAX);
     else if (type == NPU_INT32)
-        EACH(count)((LooseInt32 *)to)[i] = (int32_t)round_within(values[i], INT32_MIN, INT32_MAX);
+        EACH (count)
+            ((LooseInt32 *)to)[i] = (int32_t)round_within(values[i], INT32_MIN, INT32_MAX);
     else if (type == NPU_FP16)
-        EACH(count)((LooseHalf *)to)[i] = half_from_float((float)values[i]);
+        EACH (count)
+            ((LooseHalf *)to)[i] = half_from_float((float)values[i]);
     else
-        EACH(count)((LooseFloat *)to)[i] = (float)values[i];
+        EACH (count)
+            ((LooseFloat *)to)[i] = (float)values[i];
 }
 
 static float apply_float(NpuOperation operation, float a, float b) {
@@ -81,7 +89,7 @@ static float apply_float(NpuOperation operation, float a, float b) {
 /* Scales a + b by c. False if such a sum is no int32; it then wraps. */
 static bool scale_sums(Piece *piece) {
     bool fits = true;
-    EACH(piece->count) {
+    EACH (piece->count) {
         int64_t sum = (int64_t)(piece->a[i] + piece->b[i]);
         fits &= sum == (int32_t)sum;
         piece->a[i] = (float)(int32_t)sum * (float)piece->c[i];
@@ -96,17 +104,20 @@ static bool apply(const char *sram, const NpuVector *vector, Piece *piece) {
     int count = piece->count;
     bool fits = true;
     if (npu_uses_table(vector))
-        EACH(count) a[i] = (int8_t)sram[vector->b.sram + 128 + (int)a[i]];
+        EACH (count)
+            a[i] = (int8_t)sram[vector->b.sram + 128 + (int)a[i]];
     else if (operation == NPU_REQUANTISE)
         fits = scale_sums(piece);
     else if (operation == NPU_ADD_QUANTISED)
-        EACH(count)
-        a[i] = (float)(a[i] - vector->a_zero) * vector->a_gain +
-               (float)(b[i] - vector->b_zero) * vector->b_gain;
+        EACH (count)
+            a[i] = (float)(a[i] - vector->a_zero) * vector->a_gain +
+                   (float)(b[i] - vector->b_zero) * vector->b_gain;
     else if (operation != NPU_COPY)
-        EACH(count) a[i] = apply_float(operation, (float)a[i], (float)b[i]);
+        EACH (count)
+            a[i] = apply_float(operation, (float)a[i], (float)b[i]);
     if (operation == NPU_REQUANTISE || operation == NPU_ADD_QUANTISED)
-        EACH(count) a[i] = round_within(a[i], vector->low - zero, vector->high - zero) + zero;
+        EACH (count)
+            a[i] = round_within(a[i], vector->low - zero, vector->high - zero) + zero;
     return fits;
 }
 
@@ -131,7 +142,8 @@ static void read_piece(const char *sram, const NpuVector *vector, int row, int64
     for (int index = 0; index < npu_operand_count(vector); index++) {
         const NpuOperand *operand = operands[index];
         if (operand->is_constant)
-            EACH(piece->count) values[index][i] = operand->constant;
+            EACH (piece->count)
+                values[index][i] = operand->constant;
         else
             widen(sram + address_of(operand, row, column), operand->type, piece->count,
                   values[index]);
