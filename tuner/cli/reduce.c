@@ -1,7 +1,6 @@
 /* The reduce command: from a wrong result to the step that causes it, and a small reproducer. */
 #include "tuner/reduce/reduce.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +12,7 @@
 #include "base/memory.h"
 #include "results/json.h"
 #include "tuner/cli/planning.h"
+#include "tuner/cli/tensor_files.h"
 #include "tuner/passes/passes.h"
 #include "tuner/reduce/finding.h"
 #include "tuner/reduce/suspects.h"
@@ -22,91 +22,45 @@
 enum { DEFAULT_TIME_LIMIT_S = 300, MAX_TIME_LIMIT_S = 1000000 };
 
 typedef struct {
-    const char *option, *name, *path;
-    Tensor tensor; /* its content moves out when the model takes it */
-} GivenFile;
-
-typedef struct {
     const Arguments *arguments;
     const char *workload;
     Planning planning;
     Reducer reducer;
     Finding finding;
     const char *subject; /* the row or node at fault, where kernels are reduced */
-    GivenFile *given;
-    int given_count;
+    TensorFiles inputs, expected;
     Arena arena;
 } Reducing;
 
-static bool read_files(Reducing *job, const char *option, Error *error) {
-    int count;
-    const char *const *texts = option_list(job->arguments, option, &count);
-    for (int i = 0; i < count; i++) {
-        const char *equals = strchr(texts[i], '=');
-        if (!equals || equals == texts[i] || !equals[1])
-            return fail_input(error, "--%s %s: expected NAME=FILE.npy", option, texts[i]);
-        GivenFile file = {option,
-                          arena_printf(&job->arena, "%.*s", (int)(equals - texts[i]), texts[i]),
-                          equals + 1};
-        if (!tensor_read_npy(file.path, &file.tensor, error))
-            return false;
-        *ARRAY_PUSH(job->given, job->given_count) = file;
-    }
-    return true;
-}
-
-/* The inputs' files bind their shapes as --shape would. */
-static ShapeOptions bound_shapes(Reducing *job) {
-    ShapeOptions options = job->planning.options.shapes;
-    const char **shapes = (const char **)arena_alloc(
-        &job->arena, (size_t)(options.shape_count + job->given_count) * sizeof *shapes);
-    for (int i = 0; i < options.shape_count; i++)
-        shapes[i] = options.shapes[i];
-    for (const GivenFile *file = job->given; file < job->given + job->given_count; file++) {
-        const char *text = file->name;
-        for (int axis = 0; axis < file->tensor.rank; axis++)
-            text = arena_printf(&job->arena, "%s%c%" PRId64, text, axis ? 'x' : '=',
-                                file->tensor.dims[axis]);
-        if (strcmp(file->option, "input") == 0 && file->tensor.rank > 0 &&
-            tensor_count(&file->tensor) > 0)
-            shapes[options.shape_count++] = text;
-    }
-    options.shapes = shapes;
-    return options;
-}
-
-/* Leaves TENSOR alone unless a file of OPTION names VALUE. */
-static bool take_file(Reducing *job, const char *option, const Value *value, Tensor *tensor,
-                      Error *error) {
-    for (GivenFile *file = job->given; file < job->given + job->given_count; file++) {
-        if (strcmp(file->option, option) != 0 || strcmp(file->name, value->name) != 0)
-            continue;
-        if (tensor->content)
-            return fail_input(error, "--%s: '%s' is given twice", option, file->name);
-        *tensor = file->tensor;
-        file->tensor.content = NULL;
-        if (tensor->rank != value->tensor.rank ||
-            memcmp(tensor->dims, value->tensor.dims, (size_t)tensor->rank * sizeof(Dim)) != 0)
-            return fail_input(error, "%s: its shape is not that of '%s'", file->path, file->name);
-        if (tensor->type != value->tensor.type &&
-            !tensor_convert(tensor, value->tensor.type, error))
-            return fail_within(error, "%s", file->path);
-    }
-    return true;
+/* Leaves TENSOR alone unless one of FILES names VALUE. */
+static bool take_file(const TensorFiles *files, const Value *value, Tensor *tensor, Error *error) {
+    TensorFile *file = tensor_files_find(files, value->name);
+    if (!file)
+        return true;
+    *tensor = file->tensor;
+    file->tensor.content = NULL;
+    if (tensor->rank != value->tensor.rank ||
+        memcmp(tensor->dims, value->tensor.dims, (size_t)tensor->rank * sizeof(Dim)) != 0)
+        return fail_input(error, "%s: its shape is not that of '%s'", file->path, file->name);
+    return tensor->type == value->tensor.type ||
+           tensor_convert(tensor, value->tensor.type, error) ||
+           fail_within(error, "%s", file->path);
 }
 
 static bool take_files(Reducing *job, const Graph *graph, Tensor *inputs, Tensor *expected,
                        Error *error) {
     for (int i = 0; i < graph->input_count; i++)
-        if (!take_file(job, "input", &graph->values[graph->inputs[i]], &inputs[i], error))
+        if (!take_file(&job->inputs, &graph->values[graph->inputs[i]], &inputs[i], error))
             return false;
     for (int i = 0; i < graph->output_count; i++)
-        if (!take_file(job, "expect", &graph->values[graph->outputs[i]], &expected[i], error))
+        if (!take_file(&job->expected, &graph->values[graph->outputs[i]], &expected[i], error))
             return false;
-    for (const GivenFile *file = job->given; file < job->given + job->given_count; file++)
-        if (file->tensor.content)
-            return fail_input(error, "--%s: there is no %s '%s'", file->option,
-                              strcmp(file->option, "input") == 0 ? "input" : "output", file->name);
+    const TensorFile *stray = tensor_files_left_over(&job->inputs);
+    if (stray)
+        return fail_input(error, "--input: there is no input '%s'", stray->name);
+    stray = tensor_files_left_over(&job->expected);
+    if (stray)
+        return fail_input(error, "--expect: there is no output '%s'", stray->name);
     for (int i = 0; i < graph->input_count; i++) {
         const Value *value = &graph->values[graph->inputs[i]];
         if (inputs[i].content)
@@ -121,10 +75,12 @@ static bool take_files(Reducing *job, const Graph *graph, Tensor *inputs, Tensor
 }
 
 static bool reduce_whole_model(Reducing *job, Error *error) {
-    if (!read_files(job, "input", error) || !read_files(job, "expect", error))
+    if (!tensor_files_read(job->arguments, "input", &job->inputs, error) ||
+        !tensor_files_read(job->arguments, "expect", &job->expected, error))
         return false;
     Graph graph = {0};
-    ShapeOptions shapes = bound_shapes(job);
+    ShapeOptions shapes = job->planning.options.shapes;
+    tensor_files_bind_shapes(&job->inputs, &shapes);
     bool ok = model_load(job->workload, &shapes, &graph, error) &&
               planning_follow_shape(&job->planning, job->workload, shapes, error);
     int count = graph.input_count + graph.output_count;
@@ -274,9 +230,8 @@ static bool reduce(const Arguments *arguments, Error *error) {
     bool ok = execute(&job, error);
     if (ok)
         (arguments->json ? print_json : print_text)(&job);
-    for (int i = 0; i < job.given_count; i++)
-        tensor_release(&job.given[i].tensor);
-    free(job.given);
+    tensor_files_free(&job.inputs);
+    tensor_files_free(&job.expected);
     arena_free(&job.finding.arena);
     planning_close(&job.planning);
     arena_free(&job.arena);

@@ -1,5 +1,4 @@
 /* The run command: a whole model on a device. */
-#include <inttypes.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +12,7 @@
 #include "results/json.h"
 #include "tuner/cli/bundles.h"
 #include "tuner/cli/planning.h"
+#include "tuner/cli/tensor_files.h"
 #include "tuner/dynamic/request.h"
 #include "tuner/passes/passes.h"
 #include "tuner/precision/record.h"
@@ -22,18 +22,11 @@
 enum { MISSES_SHOWN = 8, MAPPED_FROM_BYTES = 128 << 10 };
 
 typedef struct {
-    const char *name, *path;
-    const char *shape; /* as --shape takes it, or NULL */
-    Tensor tensor;
-} GivenInput;
-
-typedef struct {
     const Arguments *arguments;
     const char *model;
     Planning planning;
     RunOptions options;
-    GivenInput *given;
-    int given_count;
+    TensorFiles inputs;
     const char **misses; /* each a node and its key */
     int miss_count;
     Table table;   /* as it is read before the device is opened */
@@ -47,47 +40,6 @@ typedef struct {
     Arena arena;
 } Running;
 
-static GivenInput *find_given(const Running *job, const char *name) {
-    for (int i = 0; i < job->given_count; i++)
-        if (strcmp(job->given[i].name, name) == 0)
-            return &job->given[i];
-    return NULL;
-}
-
-static const char *shape_option(const GivenInput *input, Arena *arena) {
-    if (input->tensor.rank == 0 || tensor_count(&input->tensor) == 0)
-        return NULL;
-    const char *text = input->name;
-    for (int axis = 0; axis < input->tensor.rank; axis++)
-        text =
-            arena_printf(arena, "%s%c%" PRId64, text, axis ? 'x' : '=', input->tensor.dims[axis]);
-    return text;
-}
-
-static bool read_input(Running *job, const char *option, Error *error) {
-    const char *equals = strchr(option, '=');
-    if (!equals || equals == option || !equals[1])
-        return fail_input(error, "--input %s: expected NAME=FILE.npy", option);
-    GivenInput input = {arena_printf(&job->arena, "%.*s", (int)(equals - option), option),
-                        equals + 1};
-    if (find_given(job, input.name))
-        return fail_input(error, "--input: '%s' is given twice", input.name);
-    if (!tensor_read_npy(input.path, &input.tensor, error))
-        return false;
-    input.shape = shape_option(&input, &job->arena);
-    *ARRAY_PUSH(job->given, job->given_count) = input;
-    return true;
-}
-
-static bool read_inputs(Running *job, Error *error) {
-    int count;
-    const char *const *options = option_list(job->arguments, "input", &count);
-    for (int i = 0; i < count; i++)
-        if (!read_input(job, options[i], error))
-            return false;
-    return true;
-}
-
 static bool read_shapes(Running *job, Error *error) {
     const char *path = option_text(job->arguments, "table", NULL);
     return !path || (table_read_or_folder(path, &job->table, error) &&
@@ -95,27 +47,19 @@ static bool read_shapes(Running *job, Error *error) {
                       fail_within(error, "%s", path)));
 }
 
-/* The files' shapes are bound as --shape would bind them, and so get the same checks. */
 static bool load_model(Running *job, Graph *graph, Error *error) {
     ShapeOptions options;
     options.shapes = option_list(job->arguments, "shape", &options.shape_count);
     options.dims = option_list(job->arguments, "dim", &options.dim_count);
-    const char **shapes =
-        arena_alloc(&job->arena, (size_t)(options.shape_count + job->given_count) * sizeof *shapes);
-    for (int i = 0; i < options.shape_count; i++)
-        shapes[i] = options.shapes[i];
-    for (int i = 0; i < job->given_count; i++)
-        if (job->given[i].shape)
-            shapes[options.shape_count++] = job->given[i].shape;
-    options.shapes = shapes;
+    tensor_files_bind_shapes(&job->inputs, &options);
     job->has_sizes =
         job->shapes.symbol_count &&
         request_find_sizes(job->model, &job->shapes, &options, job->sizes, &job->arena);
     if (mixed_load_model(&job->table, option_text(job->arguments, "table", NULL), job->model,
                          &options, graph, error))
         return pass_require_small_interface(graph, error) || fail_within(error, "%s", job->model);
-    for (int i = 0; i < job->given_count; i++) {
-        const GivenInput *input = &job->given[i];
+    for (int i = 0; i < job->inputs.count; i++) {
+        const TensorFile *input = &job->inputs.items[i];
         const char *option =
             arena_printf(&job->arena, "--shape %s:", input->shape ? input->shape : "");
         Error cause = *error;
@@ -128,7 +72,7 @@ static bool load_model(Running *job, Graph *graph, Error *error) {
 }
 
 static bool make_input(Running *job, const Value *value, int index, Tensor *tensor, Error *error) {
-    GivenInput *given = find_given(job, value->name);
+    TensorFile *given = tensor_files_find(&job->inputs, value->name);
     if (!given) {
         log_note("Input '%s' gets random values; give it with --input %s=FILE.npy", value->name,
                  value->name);
@@ -150,10 +94,8 @@ static bool make_inputs(Running *job, const Graph *graph, Tensor *inputs, Error 
     for (int i = 0; i < graph->input_count; i++)
         if (!make_input(job, &graph->values[graph->inputs[i]], i, &inputs[i], error))
             return false;
-    for (int i = 0; i < job->given_count; i++)
-        if (job->given[i].tensor.content)
-            return fail_input(error, "%s has no input '%s'", job->model, job->given[i].name);
-    return true;
+    const TensorFile *stray = tensor_files_left_over(&job->inputs);
+    return !stray || fail_input(error, "%s has no input '%s'", job->model, stray->name);
 }
 
 static bool check_misses(Running *job, Error *error) {
@@ -347,8 +289,8 @@ static bool execute(Running *job, Error *error) {
         return fail_input(error, "--strict needs --table");
     if (!option_int(arguments, "repeat", 1, RUN_MAX_REPEAT, &job->options.repeat, error) ||
         !option_int(arguments, "warm-up", 0, RUN_MAX_REPEAT, &job->options.warm_up, error) ||
-        !read_inputs(job, error) || (folder && !file_make_folder(folder, error)) ||
-        !build_network(job, error))
+        !tensor_files_read(job->arguments, "input", &job->inputs, error) ||
+        (folder && !file_make_folder(folder, error)) || !build_network(job, error))
         return false;
     Device *device = job->planning.device;
     if (!device->run(device, &job->network.build.program, &job->options, &job->result, error))
@@ -367,9 +309,7 @@ static bool run_model(const Arguments *arguments, Error *error) {
     bool ok = execute(&job, error);
     if (ok)
         (arguments->json ? print_json : print_text)(&job);
-    for (int i = 0; i < job.given_count; i++)
-        tensor_release(&job.given[i].tensor);
-    free(job.given);
+    tensor_files_free(&job.inputs);
     free(job.misses);
     run_result_free(&job.result);
     network_free(&job.network);
