@@ -27,6 +27,10 @@ typedef struct {
 
 #define FORMAT(scope, ...) arena_printf(&(scope)->nest->arena, __VA_ARGS__)
 
+static inline int term_count(const Scope *scope) {
+    return scope->nest->region->expression_count;
+}
+
 static inline bool is_vector(const Scope *scope, int index) {
     return scope->nest->terms[index].varies & axis_bit(scope->nest->vector_axis);
 }
@@ -76,6 +80,24 @@ void write_load(const Scope *scope, int index, const char *name);
 void write_store(const Scope *scope, int store);
 /* Stores the ROWS vectors of "tile", which follow one another along the tile axis. */
 void write_tile_store(const Scope *scope, int rows);
+
+/* scope.c */
+
+Scope copy_scope(const Scope *scope);
+/* The block in which AXIS has a new coordinate. It may hide an outer one. */
+Scope bind_axis(const Scope *scope, int axis);
+const char *spell_row(const Scope *scope, long row, int axis);
+/* Writes as much of expression VALUE, and of ADDRESS's indices, as the bound axes allow. */
+void provide_term(Scope *scope, int value, const Address *address);
+/* Whether the vectors may be longer than their axis, which only shows at run time. */
+bool has_partial_vectors(const Nest *nest);
+/* Opens a loop along the vector axis whose last vector is cut short. */
+Scope open_partial_loop(const Scope *scope, const char *low, const char *high);
+int first_axis(const Nest *nest, AxisSet axes);
+
+/* reductions.c */
+
+void write_reduction(Scope *scope, int index, const char *name);
 
 /* body.c */
 
