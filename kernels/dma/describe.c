@@ -70,7 +70,7 @@ static void describe_statement(const DmaPipeline *pipeline, DmaCommandKind kind,
                                Text *text) {
     const DmaCommand *command = &pipeline->commands[kind];
     int64_t shift = wait ? command->wait.shift : command->start.shift;
-    text_printf(text, "  %-5s %-13s of step s", wait ? "wait" : "start", dma_command_name(kind));
+    text_printf(text, "  %-5s %-13s of step s", wait ? "wait" : "start", dma_kind_name(kind));
     if (shift)
         text_printf(text, " %c %" PRId64, shift > 0 ? '-' : '+', imaxabs(shift));
     if (pipeline->chunks > 1 && command->first_chunk == command->last_chunk)

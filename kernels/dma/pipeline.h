@@ -45,7 +45,7 @@ typedef struct {
 } DmaPipeline;
 
 DmaPipeline dma_pipeline(const DmaPlan *plan);
-static inline const char *dma_command_name(DmaCommandKind kind) {
+static inline const char *dma_kind_name(DmaCommandKind kind) {
     static const char *const names[DMA_COMMAND_COUNT] = {
         "LoadTable",    "LoadInput", "LoadWeights", "LoadConstants",
         "LoadResidual", "Array",     "Epilogue",    "Store"};

@@ -60,8 +60,8 @@ static bool refuse(const DmaDependence *dependence, isl_map *broken, Error *erro
     isl_set *pairs = isl_map_wrap(isl_map_project_out(isl_map_copy(broken), isl_dim_param, 0, 1));
     isl_set *first = isl_set_lexmin(pairs);
     char *example = isl_set_to_str(first);
-    const char *source = dma_command_name(dependence->source);
-    const char *sink = dma_command_name(dependence->sink);
+    const char *source = dma_kind_name(dependence->source);
+    const char *sink = dma_kind_name(dependence->sink);
     error_set(error, ERROR_FAILURE,
               "the pipeline breaks the %s dependence %s -> %s on the %s buffer: %s may start "
               "before %s has ended, first at %s",
@@ -113,7 +113,7 @@ bool dma_prove(const DmaPipeline *pipeline, Error *error) {
         const DmaCommand *command = &pipeline->commands[kind];
         if (command->reuse && !is_before(command->start, command->wait))
             return fail_work(error, "the pipeline waits for %s before it starts it",
-                             dma_command_name(kind));
+                             dma_kind_name(kind));
     }
     for (int buffer = 0; buffer < DMA_BUFFER_COUNT; buffer++) {
         Family family = family_of(pipeline, buffer);

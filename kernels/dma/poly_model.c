@@ -16,7 +16,7 @@ static isl_map *map_instances(isl_ctx *ctx, const DmaPipeline *pipeline, DmaComm
     const DmaCommand *command = &pipeline->commands[kind];
     char *notation = xprintf("[tiles] -> { %s[t, c] -> %s : 0 <= t < tiles and t mod %" PRId64
                              " = 0 and %" PRId64 " <= c <= %" PRId64 " }",
-                             dma_command_name(kind), image, command->reuse, command->first_chunk,
+                             dma_kind_name(kind), image, command->reuse, command->first_chunk,
                              command->last_chunk);
     isl_map *map = isl_map_read_from_str(ctx, notation);
     free(notation);
@@ -114,7 +114,7 @@ static isl_union_map *iterations_at(isl_ctx *ctx, const DmaPipeline *pipeline, i
         bool wait = command->wait.rank == rank;
         if (!command->reuse || (!wait && command->start.rank != rank))
             continue;
-        char *name = xprintf("%s%s", wait ? "Wait" : "", dma_command_name(kind));
+        char *name = xprintf("%s%s", wait ? "Wait" : "", dma_kind_name(kind));
         isl_map *times = dma_fix_tiles(dma_times(ctx, pipeline, kind, wait), pipeline);
         times = isl_map_set_tuple_name(times, isl_dim_in, name);
         free(name);

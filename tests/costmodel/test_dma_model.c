@@ -5,44 +5,17 @@
 #include "hw/dma/simulator.h"
 #include "kernels/dma/generator.h"
 #include "kernels/trial.h"
+#include "tests/kernels/dma/random_chips.h"
 #include "tests/kernels/random_cases.h"
 #include "tests/support/support.h"
 
 enum { POINTS = 4 };
 
-static Hardware npu_256(void) {
-    Hardware hardware;
-    Error error;
-    assert_ok(hardware_load("npu-256", &hardware, &error), error);
-    return hardware;
-}
-
-static Hardware random_chip(Random *random) {
-    Hardware hardware = npu_256();
-    DmaDescription *chip = &hardware.dma;
-    chip->rows = random_between(random, 2, 20);
-    chip->columns = random_between(random, 2, 20);
-    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
-        chip->step_cycles[dtype] = random_between(random, 1, 3);
-    chip->sram_bytes = 2048 << random_between(random, 0, 5);
-    chip->dma_channels = random_between(random, 1, 5);
-    chip->dma_latency_cycles = random_between(random, 0, 1 << random_between(random, 2, 9));
-    chip->dma_burst_bytes = 1 << random_between(random, 0, 6);
-    chip->dma_bytes_per_cycle = random_between(random, 2, 80) / 4.0;
-    chip->vector_lanes = random_between(random, 1, 32);
-    chip->slow_lanes = random_between(random, 1, 8);
-    for (int unit = 0; unit < DMA_UNIT_COUNT; unit++)
-        chip->unit_lanes[unit] = 8 * random_between(random, 0, 1);
-    chip->issue_cycles = random_between(random, 0, 8);
-    chip->start_cycles = random_between(random, 0, 8);
-    return hardware;
-}
-
 /* Some images are large enough for long runs of equal tiles. SPACE borrows HARDWARE. */
 static void open_random_space(Random *random, Hardware *hardware, Space *space) {
     Op op;
     do {
-        *hardware = random_chip(random);
+        *hardware = random_dma_npu(random);
         op = random_op(random, (DType)random_between(random, 0, DTYPE_COUNT - 1));
         op.in_w += 12 * random_between(random, 0, 2);
         op.in_h += op.kind == OP_CONV2D ? 12 * random_between(random, 0, 1) : 0;

@@ -262,14 +262,9 @@ static void checked_kernels_raise_no_false_alarm(void **state) {
 
 static void aarch64_kernels_match_too(void **state) {
     (void)state;
-    const char *agent = getenv("NPUTUNE_AARCH64_AGENT");
-    if (!agent || !*agent)
-        skip();
-    setenv("NPUTUNE_CC_AARCH64", "aarch64-linux-gnu-gcc", 0);
-    char *spec = xprintf("cpu@exec:qemu-aarch64 -cpu cortex-a76 %s", agent);
+    const char *spec = aarch64_device("cpu");
     check_on(spec, ISA_NEON, false, 3);
     check_on(spec, ISA_NEON_DOT, false, 9);
-    free(spec);
 }
 
 static void channels_that_vary_must_be_alike(void **state) {

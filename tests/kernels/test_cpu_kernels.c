@@ -115,16 +115,11 @@ static void every_x86_variant_compiles_and_matches_where_it_runs(void **state) {
 
 static void aarch64_kernels_match_the_reference(void **state) {
     (void)state;
-    const char *agent = getenv("NPUTUNE_AARCH64_AGENT");
-    if (!agent || !*agent)
-        skip();
-    setenv("NPUTUNE_CC_AARCH64", "aarch64-linux-gnu-gcc", 0);
-    char *spec = xprintf("cpu@exec:qemu-aarch64 -cpu cortex-a76 %s", agent);
+    const char *spec = aarch64_device("cpu");
     check_on(spec, ISA_NEON, false, 12);
     check_on(spec, ISA_NEON_DOT, false, 40);
     check_on(spec, ISA_NEON, true, 2);
     check_on(spec, ISA_NEON_DOT, true, 4);
-    free(spec);
 }
 
 int main(int count, char **arguments) {

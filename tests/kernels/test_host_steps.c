@@ -259,13 +259,8 @@ static void steps_match_their_formulas(void **state) {
 
 static void aarch64_steps_match_their_formulas(void **state) {
     (void)state;
-    const char *agent = getenv("NPUTUNE_AARCH64_AGENT");
-    if (!agent || !*agent)
-        skip();
-    setenv("NPUTUNE_CC_AARCH64", "aarch64-linux-gnu-gcc", 0);
-    char *spec = xprintf("cpu@exec:qemu-aarch64 -cpu cortex-a76 %s", agent);
+    const char *spec = aarch64_device("cpu");
     check_on(spec, ISA_NEON);
-    free(spec);
 }
 
 int main(void) {

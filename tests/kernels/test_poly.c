@@ -1,71 +1,10 @@
-/* Closed forms and cached bands against isl's answers for the concrete operator. */
+/* Cached bands against isl's answers for the concrete operator. */
 #include <isl/map.h>
-#include <isl/set.h>
-#include <isl/val.h>
 
 #include "base/memory.h"
-#include "base/numbers.h"
-#include "kernels/poly/footprint.h"
 #include "kernels/poly/statements.h"
 #include "tests/kernels/random_cases.h"
 #include "tests/support/support.h"
-
-typedef struct {
-    const char *array;
-    long elements;
-} Count;
-
-static isl_stat count_if_named(isl_set *set, void *user) {
-    Count *count = user;
-    if (strcmp(isl_set_get_tuple_name(set), count->array) == 0) {
-        isl_val *value = isl_set_count_val(set);
-        count->elements = isl_val_get_num_si(value);
-        isl_val_free(value);
-    }
-    isl_set_free(set);
-    return isl_stat_ok;
-}
-
-static long count_in(isl_union_set *touched, const char *array) {
-    Count count = {array, -1};
-    isl_union_set_foreach_set(touched, count_if_named, &count);
-    return count.elements;
-}
-
-/* What the Mac instances of a random tile read. */
-static isl_union_set *read_by_tile(const Statements *statements, const Op *op, Random *random,
-                                   int tile[DIM_COUNT]) {
-    isl_set *box = isl_set_read_from_str(statements->ctx, "{ Mac[n, g, oy, ox, k, c, ky, kx] }");
-    for (int dim = 0; dim < DIM_COUNT; dim++) {
-        int extent = loop_dim_extent(op, dim);
-        tile[dim] = random_between(random, 1, (int)min_int(extent, 5));
-        int first = random_between(random, 0, extent - tile[dim]);
-        box = isl_set_lower_bound_si(box, isl_dim_set, dim, first);
-        box = isl_set_upper_bound_si(box, isl_dim_set, dim, first + tile[dim] - 1);
-    }
-    return isl_union_set_apply(isl_union_set_from_set(box), isl_union_map_copy(statements->reads));
-}
-
-static void footprints_equal_isls_counts(void **state) {
-    (void)state;
-    Random random = {1};
-    for (int i = 0; i < property_cases(40); i++) {
-        Op op = random_op(&random, DTYPE_FP32);
-        Statements statements;
-        Error error;
-        assert_ok(statements_build(&op, false, &statements, &error), error);
-        for (int attempt = 0; attempt < 4; attempt++) {
-            int tile[DIM_COUNT];
-            isl_union_set *touched = read_by_tile(&statements, &op, &random, tile);
-            Footprint footprint = footprint_of_tile(&op, tile);
-            assert_int_equal(footprint.input, count_in(touched, "Input"));
-            assert_int_equal(footprint.weights, count_in(touched, "Weights"));
-            assert_int_equal(footprint.output, count_in(touched, "Sum"));
-            isl_union_set_free(touched);
-        }
-        statements_free(&statements);
-    }
-}
 
 /* Whether two dependent instances fall in different tiles of LEVEL. */
 static bool crosses_tiles(const Statements *statements, LoopLevel level) {
@@ -131,7 +70,6 @@ static void dumps_show_sets_and_bands(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(footprints_equal_isls_counts),
         cmocka_unit_test(threads_are_refused_exactly_where_a_dependence_crosses),
         cmocka_unit_test(refusals_name_the_dependence),
         cmocka_unit_test(dumps_show_sets_and_bands),

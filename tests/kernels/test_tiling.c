@@ -41,15 +41,15 @@ static void a_printed_tree_respects_the_dependences(void **state) {
     text_free(&text);
 }
 
-static void counted_footprints_are_clipped_at_the_edge(void **state) {
+static void footprints_equal_isls_counts_and_are_clipped_at_the_edge(void **state) {
     (void)state;
     Random random = {2};
-    for (int i = 0; i < property_cases(15); i++) {
+    for (int i = 0; i < property_cases(80); i++) {
         Op op = random_op(&random, DTYPE_FP32);
         int first[DIM_COUNT], size[DIM_COUNT], clipped[DIM_COUNT];
         for (int dim = 0; dim < DIM_COUNT; dim++) {
             first[dim] = random_between(&random, 0, loop_dim_extent(&op, dim) - 1);
-            size[dim] = random_between(&random, 1, 4);
+            size[dim] = random_between(&random, 1, 5);
             clipped[dim] = (int)min_int(size[dim], loop_dim_extent(&op, dim) - first[dim]);
         }
         Footprint counted, expected = footprint_of_tile(&op, clipped);
@@ -63,7 +63,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_nest_shows_only_the_levels_that_cut),
         cmocka_unit_test(a_printed_tree_respects_the_dependences),
-        cmocka_unit_test(counted_footprints_are_clipped_at_the_edge),
+        cmocka_unit_test(footprints_equal_isls_counts_and_are_clipped_at_the_edge),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

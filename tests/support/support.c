@@ -54,3 +54,11 @@ int property_cases(int quick) {
     const char *scale = getenv("NPUTUNE_TEST_SCALE");
     return scale ? (int)(quick * strtod(scale, NULL)) : quick;
 }
+
+const char *aarch64_device(const char *kind) {
+    const char *agent = getenv("NPUTUNE_AARCH64_AGENT");
+    if (!agent || !*agent)
+        skip();
+    setenv("NPUTUNE_CC_AARCH64", "aarch64-linux-gnu-gcc", 0);
+    return arena_printf(&strings, "%s@exec:qemu-aarch64 -cpu cortex-a76 '%s'", kind, agent);
+}

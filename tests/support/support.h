@@ -36,3 +36,7 @@ const char *shared_path(const char *name);
 
 /* How many cases a property test runs: QUICK times $NPUTUNE_TEST_SCALE. */
 int property_cases(int quick);
+
+/* The device "KIND@exec:..." that runs $NPUTUNE_AARCH64_AGENT under qemu, with kernels compiled for
+ * it. Skips the test without that agent. The string lives until exit. */
+const char *aarch64_device(const char *kind);

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/log.h"
 #include "base/memory.h"
@@ -24,15 +23,6 @@ typedef struct {
     bool *chosen;    /* for each entry */
     Timing *timings; /* likewise */
 } Retiming;
-
-static bool load_table(const char *path, Table *table, Error *error) {
-    struct stat status;
-    bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    char *file = xprintf("%s%s", path, is_folder ? "/table.json" : "");
-    bool ok = table_read(file, table, error);
-    free(file);
-    return ok;
-}
 
 /* A changing model has an entry for NAME at each hot shape. False if there is none at all. */
 static bool choose_named(Retiming *job, const char *name) {
@@ -204,7 +194,7 @@ static void print_text(const Retiming *job) {
 static bool run_time(const Arguments *arguments, Error *error) {
     Retiming job = {.options = {.min_runs = 5, .max_runs = 2000, .seconds = 0.1, .deadline_s = 60}};
     bool ok = option_real(arguments, "seconds", 0, 3600, &job.options.seconds, error) &&
-              load_table(arguments->operands[0], &job.table, error) &&
+              table_read_or_folder(arguments->operands[0], &job.table, error) &&
               choose_entries(arguments, &job, error) && open_device(arguments, &job, error);
     if (ok && job.device->deterministic)
         job.options.min_runs = job.options.max_runs = 1;

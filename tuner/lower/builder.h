@@ -35,7 +35,7 @@ typedef struct {
 } Builder;
 
 /* expression.c. Equal expressions are added once. */
-ScalarType scalar_type(ElementType type); /* SCALAR_COUNT if there is none */
+
 bool scalar_is_real(ScalarType type);
 ScalarType type_of(const Builder *builder, int x);
 int add_expression(Builder *builder, Expression expression);

@@ -38,3 +38,5 @@ Fusibility lower_fusibility(const Graph *graph, NodeId node);
 /* Lowers any convex group of supported nodes, cutting it into several regions where one will not
  * do. A view's node is lowered as the copy that it stands for. */
 bool lower_group(const Graph *graph, const Group *group, const Lowering *lowering, Error *error);
+
+ScalarType scalar_type(ElementType type); /* SCALAR_COUNT if there is none */

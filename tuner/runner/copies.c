@@ -1,15 +1,8 @@
 /* Steps that only move data: between strides, and into and out of the NPU's cubes. */
 #include "costmodel/loop.h"
 #include "hw/rknpu/layout.h"
+#include "tuner/lower/lower.h"
 #include "tuner/runner/builder.h"
-
-static const ScalarType scalar_types[ELEMENT_COUNT] = {
-    [ELEMENT_FLOAT] = SCALAR_FLOAT,   [ELEMENT_HALF] = SCALAR_HALF,
-    [ELEMENT_DOUBLE] = SCALAR_DOUBLE, [ELEMENT_BOOL] = SCALAR_BOOL,
-    [ELEMENT_INT8] = SCALAR_INT8,     [ELEMENT_UINT8] = SCALAR_UINT8,
-    [ELEMENT_INT16] = SCALAR_INT16,   [ELEMENT_UINT16] = SCALAR_UINT16,
-    [ELEMENT_INT32] = SCALAR_INT32,   [ELEMENT_UINT32] = SCALAR_UINT32,
-    [ELEMENT_INT64] = SCALAR_INT64,   [ELEMENT_UINT64] = SCALAR_UINT64};
 
 static Access access_of(Region *region, int argument, const Array *array) {
     int rank = array->tensor.rank;
@@ -20,7 +13,7 @@ static Access access_of(Region *region, int argument, const Array *array) {
                                      .stride = array->storage.strides[axis]};
         positions[axis].steps[axis] = 1;
     }
-    return (Access){argument, scalar_types[array->tensor.type], positions, rank};
+    return (Access){argument, scalar_type(array->tensor.type), positions, rank};
 }
 
 static bool emit_copy(Builder *builder, const Array *from, const Array *to) {

@@ -21,6 +21,10 @@ Hardware random_dma_npu(Random *random) {
     chip->dma_latency_cycles = random_between(random, 0, 1 << random_between(random, 2, 9));
     chip->dma_burst_bytes = 1 << random_between(random, 0, 6);
     chip->dma_bytes_per_cycle = random_between(random, 2, 80) / 4.0;
+    chip->vector_lanes = random_between(random, 1, 32);
+    chip->slow_lanes = random_between(random, 1, 8);
+    chip->issue_cycles = random_between(random, 0, 8);
+    chip->start_cycles = random_between(random, 0, 8);
     for (int unit = 0; unit < DMA_UNIT_COUNT; unit++)
         chip->unit_lanes[unit] = random_between(random, 0, 2) ? 0 : 8;
     return hardware;

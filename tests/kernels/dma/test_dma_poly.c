@@ -13,6 +13,7 @@
 #include "kernels/dma/poly_model.h"
 #include "kernels/poly/tiling.h"
 #include "kernels/trial.h"
+#include "tests/kernels/dma/random_chips.h"
 #include "tests/kernels/random_cases.h"
 #include "tests/support/support.h"
 
@@ -29,14 +30,9 @@ static void open_space(Point *point, const Op *op) {
     assert_ok(space_open(&point->space, &dma_generator, &point->hardware, op, 1, &error), error);
 }
 
-static void load_npu_256(Point *point) {
-    Error error;
-    assert_ok(hardware_load("npu-256", &point->hardware, &error), error);
-}
-
 /* A small array cuts small operators into many tiles and chunks. */
 static void open_random_point(Point *point, Random *random) {
-    load_npu_256(point);
+    point->hardware = npu_256();
     DmaDescription *chip = &point->hardware.dma;
     chip->rows = random_between(random, 2, 8);
     chip->columns = random_between(random, 2, 8);
@@ -56,7 +52,7 @@ static void open_grouped_point(Point *point, DmaKeep keep, int depth, bool every
     op.pad_t = op.pad_l = op.pad_b = op.pad_r = 1;
     op.residual = every_buffer;
     op.activation = every_buffer ? ACTIVATION_SILU : ACTIVATION_NONE;
-    load_npu_256(point);
+    point->hardware = npu_256();
     open_space(point, &op);
     point->config = (Config){{[DMA_G] = 1,
                               [DMA_K] = 32,
@@ -141,7 +137,7 @@ static void dropping_any_wait_is_refused(void **state) {
         for (int kind = 0; kind < DMA_COMMAND_COUNT; kind++) {
             DmaPipeline pipeline = grouped_pipeline(DMA_KEEP_WEIGHTS, depth);
             pipeline.commands[kind].wait.shift = pipeline.tiles * pipeline.chunks + depth;
-            char *reason = xprintf("before %s has ended", dma_command_name(kind));
+            char *reason = xprintf("before %s has ended", dma_kind_name(kind));
             assert_refused(&pipeline, reason);
             free(reason);
         }
@@ -234,7 +230,7 @@ static isl_stat add_instance(isl_point *point, void *user) {
     instance->iteration = coordinate(point, 2);
     instance->rank = coordinate(point, 3);
     instance->wait = strncmp(name, "Wait", 4) == 0;
-    while (strcmp(instance->wait ? name + 4 : name, dma_command_name(instance->command)) != 0)
+    while (strcmp(instance->wait ? name + 4 : name, dma_kind_name(instance->command)) != 0)
         instance->command++;
     isl_space_free(space);
     isl_point_free(point);

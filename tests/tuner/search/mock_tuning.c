@@ -121,9 +121,25 @@ void mock_init(Mock *mock) {
             mock->time_us[a][b] = 100;
 }
 
+void mock_init_npu(Mock *mock) {
+    mock_init(mock);
+    mock->device.hardware = hardware_rk3588(RKNPU_DRIVER_RKNPU);
+    mock->options.strategy = &grid_strategy;
+    mock->options.trials = 9;
+    mock->time_us[0][1] = 80;
+    mock->time_us[0][7] = 60;
+    mock_add_layer(mock, "layer", 13, 1);
+}
+
 void mock_free(Mock *mock) {
     workload_free(&mock->workload);
     table_free(&mock->table);
+}
+
+int mock_tear_down(void **state) {
+    mock_free(*state);
+    free(*state);
+    return 0;
 }
 
 void mock_add_layer(Mock *mock, const char *name, int m, int count) {
@@ -143,6 +159,10 @@ bool mock_tune(Mock *mock) {
     assert_ok(table_from_store(options->store, &mock->table, &error), error);
     store_close(options->store);
     return ok;
+}
+
+void assert_tunes(Mock *mock) {
+    assert_ok(mock_tune(mock), mock->error);
 }
 
 int mock_winner(const Mock *mock, int entry) {

@@ -35,13 +35,20 @@ typedef struct {
 
 /* With a fresh folder, the model strategy and no tasks. The model predicts 120 - a - b us. */
 void mock_init(Mock *mock);
+
+/* An RK3588 with one layer and a grid of nine trials. Point 1 takes 80 us, and point 7 takes 60. */
+void mock_init_npu(Mock *mock);
 void mock_free(Mock *mock);
+
+/* For cmocka, where STATE is an allocated structure that starts with a Mock. */
+int mock_tear_down(void **state);
 
 /* Adds a matmul of M rows. */
 void mock_add_layer(Mock *mock, const char *name, int m, int count);
 
 /* One run of the driver, which leaves the summary and the table in MOCK. */
 bool mock_tune(Mock *mock);
+void assert_tunes(Mock *mock);
 
 /* The winner of an entry as the decimal digits "ab". */
 int mock_winner(const Mock *mock, int entry);

@@ -14,26 +14,16 @@ static int set_up(void **state) {
     return 0;
 }
 
-static int tear_down(void **state) {
-    mock_free(*state);
-    free(*state);
-    return 0;
-}
-
-static void tune(Mock *mock) {
-    assert_ok(mock_tune(mock), mock->error);
-}
-
 static void equal_layers_share_a_task_and_most_trials(void **state) {
     Mock *mock = *state;
     for (int layer = 0; layer < 12; layer++)
         mock_add_layer(mock, "twin", 5, 1);
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock->table.entry_count, 2);
     assert_int_equal(mock->table.entries[1].count, 12);
     assert_true(mock->table.entries[1].trials > 4 * mock->table.entries[0].trials);
     assert_true(mock->last_options.network_bytes >= sizeof(float) * 13 * 17 * 19);
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock->summary.measured + mock->summary.retimed, 0);
 }
 
@@ -42,7 +32,7 @@ static void a_time_limit_ends_on_time_with_a_full_table(void **state) {
     for (int m = 1; m < 10; m++)
         mock_add_layer(mock, "other", m, m);
     mock->options.time_limit_s = 10;
-    tune(mock);
+    assert_tunes(mock);
     assert_true(mock->now > 7 && mock->now <= 10);
     assert_true(mock->summary.out_of_time && mock->summary.retimed > 0);
     assert_int_equal(mock->table.entry_count, 10);
@@ -53,7 +43,7 @@ static void a_time_limit_ends_on_time_with_a_full_table(void **state) {
 static void what_there_was_no_time_to_measure_is_predicted(void **state) {
     Mock *mock = *state;
     mock->options.time_limit_s = 0.001;
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock->timings, 0);
     assert_int_equal(mock->table.entries[0].source, SOURCE_PREDICTED);
     assert_int_equal(mock_winner(mock, 0), 67);
@@ -76,7 +66,7 @@ static void a_short_run_tries_picks_largest_first_and_keeps_the_rest(void **stat
     mock->time_us[6][7] = 300;
     mock->stop_after = 0;
     mock->options.trials = 2;
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock->table.entries[0].source, SOURCE_MEASURED);
     assert_int_equal(mock_winner(mock, 0), 0);
 }
@@ -88,7 +78,7 @@ static void four_bad_candidates_are_recorded_and_a_fifth_wins(void **state) {
     memcpy(mock->outcomes[0], faults, sizeof faults);
     mock->options.strategy = &grid_strategy;
     mock->options.trials = 5;
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock->summary.failed, 4);
     for (int index = 0; index < COUNT_OF(faults); index++)
         assert_int_equal(mock_count_trials(mock, PHASE_SEARCH, faults[index]), 1);
@@ -121,11 +111,11 @@ static void a_killed_run_resumes_and_repeats_nothing(void **state) {
     }
     int finished = mock_count_trials(mock, PHASE_SEARCH, OUTCOME_OK);
     assert_in_range(finished, 10, 29);
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock->summary.measured, 30 - finished);
     assert_int_equal(mock_count_trials(mock, PHASE_SEARCH, OUTCOME_OK), 30);
     int timings = mock->timings;
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock->timings, timings);
 }
 
@@ -144,7 +134,7 @@ static void the_default_wins_when_only_it_is_fast(void **state) {
     Mock *mock = *state;
     mock->time_us[0][0] = 50;
     mock->options.trials = 9;
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock_winner(mock, 0), 0);
 }
 
@@ -160,7 +150,7 @@ static void a_near_tie_never_goes_to_the_slow_one(void **state) {
         mock.random.state = (uint64_t)seed;
         mock.options.strategy = &grid_strategy;
         mock.options.trials = 3;
-        tune(&mock);
+        assert_tunes(&mock);
         assert_int_not_equal(mock_winner(&mock, 0), 0);
         assert_int_equal(mock.summary.retimed, 3);
         mock_free(&mock);
@@ -173,7 +163,7 @@ static void the_best_wins_on_a_device_that_slows_down(void **state) {
     mock->slow_after = 20;
     mock->options.strategy = &grid_strategy;
     mock->options.trials = 50;
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock_winner(mock, 0), 50);
 }
 
@@ -224,7 +214,7 @@ static void a_later_run_starts_from_what_was_learnt(void **state) {
         mock.options.strategy = &bayes_strategy;
         mock.options.feedback_path = scratch_path("learnt/feedback.json");
         mock.options.trials = run == 1 || run == 2 ? 30 : 4;
-        tune(&mock);
+        assert_tunes(&mock);
         best_us[run] = mock.table.entries[0].time_us;
         mock_free(&mock);
     }
@@ -236,7 +226,7 @@ static void a_sweep_waits_for_quiet_but_not_for_long(void **state) {
     mock->options.strategy = &grid_strategy;
     mock->options.trials = MOCK_POINTS;
     mock->slow_after = 20;
-    tune(mock);
+    assert_tunes(mock);
     int undisturbed = 2 * (MOCK_POINTS + 16) + mock->summary.retimed; /* twice, with anchors */
     int retaken = 25; /* the trials from before the change, with their anchors */
     assert_in_range(mock->timings, undisturbed + 10, 1.45 * (undisturbed + retaken));
@@ -246,7 +236,7 @@ static void a_task_near_its_bound_stops(void **state) {
     Mock *mock = *state;
     mock->time_us[0][0] = 10.1;
     mock->options.trials = 40;
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock->summary.measured, 5);
 }
 
@@ -257,7 +247,7 @@ static void measurements_overrule_the_model(void **state) {
         for (int b = 0; b < MOCK_VALUES; b++)
             mock->time_us[a][b] = 120 - a + 8 * abs(b - 2);
     mock->options.trials = 21;
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock_winner(mock, 0), 72);
 }
 
@@ -268,7 +258,7 @@ static void bayes_finds_the_best_and_stops_by_itself(void **state) {
             mock->time_us[a][b] = 120 - a + 8 * abs(b - 2);
     mock->options.strategy = &bayes_strategy;
     mock->options.trials = MOCK_POINTS;
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock_winner(mock, 0), 72);
     assert_in_range(mock->summary.measured, 5, 25);
 }
@@ -284,7 +274,7 @@ static int winner_after(const Strategy *strategy, uint64_t seed, int trials) {
     mock.options.strategy = strategy;
     mock.options.seed = seed;
     mock.options.trials = trials;
-    tune(&mock);
+    assert_tunes(&mock);
     assert_int_equal(mock.summary.measured, trials < MOCK_POINTS ? trials : MOCK_POINTS);
     int winner = mock_winner(&mock, 0);
     mock_free(&mock);
@@ -306,7 +296,7 @@ static void strategies_follow_the_seed_and_cover_the_space(void **state) {
 static void no_device_gives_the_models_pick(void **state) {
     Mock *mock = *state;
     mock->options.device = NULL;
-    tune(mock);
+    assert_tunes(mock);
     const TableEntry *entry = &mock->table.entries[0];
     assert_int_equal(entry->source, SOURCE_PREDICTED);
     assert_float_equal(entry->time_us, 107, 1e-9);
@@ -335,7 +325,7 @@ static void a_wrong_kernel_and_a_broken_one_cost_only_their_trials(void **state)
     mock->options.hardware = &device->hardware;
     mock->options.strategy = &grid_strategy;
     mock->options.trials = 5;
-    tune(mock);
+    assert_tunes(mock);
     device->close(device);
     assert_int_equal(mock_count_trials(mock, PHASE_SEARCH, OUTCOME_BUILD_FAILED), 1);
     assert_int_equal(mock_count_trials(mock, PHASE_SEARCH, OUTCOME_OK), 3);
@@ -358,11 +348,11 @@ static void a_broken_compiler_stops_the_run_and_spoils_no_trial(void **state) {
 
     mock->generator = working;
     mock->options.trials = 1;
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock->table.entries[0].source, SOURCE_MEASURED);
 }
 
-#define MOCK_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define MOCK_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, mock_tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {

@@ -52,22 +52,10 @@ static void boot(Npu *npu, const char *id) {
 static int set_up(void **state) {
     Npu *npu = *state = xcalloc(1, sizeof *npu);
     Mock *mock = &npu->mock;
-    mock_init(mock);
+    mock_init_npu(mock);
     npu->time = mock->device.time;
     mock->device.time = time_with_mishap;
-    mock->device.hardware = hardware_rk3588(RKNPU_DRIVER_RKNPU);
-    mock->options.strategy = &grid_strategy;
-    mock->options.trials = 9;
-    mock->time_us[0][1] = 80;
-    mock->time_us[0][7] = 60;
-    mock_add_layer(mock, "layer", 13, 1);
     boot(npu, "first");
-    return 0;
-}
-
-static int tear_down(void **state) {
-    mock_free(*state);
-    free(*state);
     return 0;
 }
 
@@ -112,7 +100,7 @@ static void check_mishap(Mishap mishap, int runs, const char *next_boot) {
     npu->mock.options.retry_hung = false;
     assert_int_equal(resume(npu), 7);
     assert_int_equal(npu->mock.summary.measured, 0);
-    tear_down(&state);
+    mock_tear_down(&state);
 }
 
 static void only_a_board_known_to_have_survived_clears_a_candidate(void **state) {
@@ -143,7 +131,7 @@ static void a_default_that_hung_is_never_in_the_table(void **state) {
     assert_int_equal(npu->submitted[0], 0);
 }
 
-#define NPU_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define NPU_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, mock_tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {

@@ -9,24 +9,8 @@
 
 static int set_up(void **state) {
     Mock *mock = *state = xcalloc(1, sizeof *mock);
-    mock_init(mock);
-    mock->device.hardware = hardware_rk3588(RKNPU_DRIVER_RKNPU);
-    mock->options.strategy = &grid_strategy;
-    mock->options.trials = 9;
-    mock->time_us[0][1] = 80;
-    mock->time_us[0][7] = 60;
-    mock_add_layer(mock, "layer", 13, 1);
+    mock_init_npu(mock);
     return 0;
-}
-
-static int tear_down(void **state) {
-    mock_free(*state);
-    free(*state);
-    return 0;
-}
-
-static void tune(Mock *mock) {
-    assert_ok(mock_tune(mock), mock->error);
 }
 
 static void a_hang_ends_the_run_and_is_skipped_by_the_next(void **state) {
@@ -36,7 +20,7 @@ static void a_hang_ends_the_run_and_is_skipped_by_the_next(void **state) {
     assert_contains(mock->error.message, "hung the NPU");
     assert_int_equal(mock->last_options.max_runs, 1);
     assert_int_equal(mock_winner(mock, 0), 1);
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock_count_trials(mock, PHASE_SEARCH, OUTCOME_HUNG), 1);
     assert_int_equal(mock_count_trials(mock, PHASE_SEARCH, OUTCOME_OK), 8);
     assert_int_equal(mock_winner(mock, 0), 7);
@@ -57,7 +41,7 @@ static void a_candidate_that_took_the_board_down_is_skipped(void **state) {
     Mock *mock = *state;
     mock->options.trials = 5;
     die_at_timing(mock, 3); /* the default runs alone, and is timed; then (0, 1) runs */
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock_count_trials(mock, PHASE_SEARCH, OUTCOME_HUNG), 1);
     assert_int_equal(mock_winner(mock, 0), 0);
 }
@@ -67,7 +51,7 @@ static void an_interrupt_blames_no_candidate(void **state) {
     mock->stop_after = 3;
     assert_false(mock_tune(mock));
     mock->stop_after = 0;
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock_count_trials(mock, PHASE_SEARCH, OUTCOME_OK), 9);
 }
 
@@ -76,7 +60,7 @@ static void an_emulator_runs_each_candidate_once(void **state) {
     mock->device.source = SOURCE_EMULATED;
     mock->device.deterministic = true;
     die_at_timing(mock, 2);
-    tune(mock);
+    assert_tunes(mock);
     assert_int_equal(mock->timings, 8);
     assert_int_equal(mock->last_options.max_runs, 1);
     assert_int_equal(mock_count_trials(mock, PHASE_SEARCH, OUTCOME_OK), 9);
@@ -90,7 +74,7 @@ static void a_refused_task_is_named_and_the_rest_are_tuned(void **state) {
     op.const_b = false;
     workload_add(&mock->workload, &op, "attention", 1);
     mock_add_layer(mock, "last", 7, 1);
-    tune(mock);
+    assert_tunes(mock);
     assert_string_equal(mock->refusal, "attention: the second operand is not constant");
     assert_int_equal(mock->table.entry_count, 2);
 
@@ -100,7 +84,7 @@ static void a_refused_task_is_named_and_the_rest_are_tuned(void **state) {
     assert_contains(mock->error.message, "attention");
 }
 
-#define MOCK_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define MOCK_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, mock_tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {

@@ -160,12 +160,6 @@ static int set_up(void **state) {
     return 0;
 }
 
-static int tear_down(void **state) {
-    mock_free(*state);
-    free(*state);
-    return 0;
-}
-
 /* On COUNT boards like the mock's own device. */
 static bool tune_on(Farm *farm, int count) {
     for (int index = 0; index < count; index++) {
@@ -253,7 +247,7 @@ static void a_lone_remote_board_repeats_its_seeded_search(void **state) {
     const StoredTrial *runs[2];
     int counts[2];
     for (int run = 0; run < 2; run++) {
-        tear_down(state);
+        mock_tear_down(state);
         set_up(state);
         Farm *farm = *state;
         mock_add_layer(&farm->mock, "other", 14, 1);
@@ -291,7 +285,7 @@ static void local_emulators_run_side_by_side(void **state) {
 static void lost_work_moves_and_no_trial_is_lost_or_repeated(void **state) {
     Random random = {8};
     for (int round = 0; round < property_cases(8); round++) {
-        tear_down(state);
+        mock_tear_down(state);
         set_up(state);
         Farm *farm = *state;
         mock_add_layer(&farm->mock, "other", 14, 1);
@@ -386,7 +380,7 @@ static void unlike_hardware_is_told_apart(void **state) {
     assert_true(board_check_alike(&one, SOURCE_MEASURED, &one, SOURCE_MEASURED, &error));
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, mock_tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
