@@ -22,7 +22,7 @@ static const struct {
 } fates[] = {
     {"crashes", OUTCOME_CRASHED, "signal 11"},
     {"good", OUTCOME_OK, ""},
-    {"spins", OUTCOME_TIMED_OUT, "still running after 1 s"},
+    {"spins", OUTCOME_TIMED_OUT, "still running after"},
     {"exits", OUTCOME_EXITED, "status 0"},
     {"illegal", OUTCOME_ILLEGAL_INSTRUCTION, "signal 4"},
     {"prints", OUTCOME_OK, ""},
@@ -39,6 +39,14 @@ static const struct {
 };
 enum { FATES = COUNT_OF(fates) };
 
+static bool any_timed_out_unduly(const Timing *timings) {
+    for (int i = 0; i < FATES; i++)
+        if (timings[i].outcome == OUTCOME_TIMED_OUT && fates[i].outcome != OUTCOME_TIMED_OUT)
+            return true;
+    return false;
+}
+
+/* The spinner uses up the deadline, so that starts short, and grows on a busy machine. */
 static void check_fates(Device *target, Blob *code) {
     Program programs[FATES];
     Candidate candidates[FATES];
@@ -47,15 +55,18 @@ static void check_fates(Device *target, Blob *code) {
     for (int i = 0; i < FATES; i++)
         candidates[i] = specimen_candidate(&programs[i], code, fates[i].symbol);
     TimingOptions options = quick;
-    options.deadline_s = 1;
-    assert_ok(target->time(target, candidates, FATES, &options, timings, &error), error);
+    options.deadline_s = 0.125;
+    do {
+        options.deadline_s *= 4;
+        assert_ok(target->time(target, candidates, FATES, &options, timings, &error), error);
+    } while (any_timed_out_unduly(timings) && options.deadline_s < 30);
     for (int i = 0; i < FATES; i++) {
         assert_string_equal(outcome_name(timings[i].outcome), outcome_name(fates[i].outcome));
         assert_contains(timings[i].detail, fates[i].detail);
         assert_int_equal(timings[i].runs, fates[i].outcome == OUTCOME_OK ? 5 : 0);
         specimen_free(&programs[i], &candidates[i]);
     }
-    assert_true(timings[1].time_us > 0 && timings[1].time_us < timings[FATES - 1].time_us);
+    assert_true(timings[1].min_us > 0 && timings[1].min_us < timings[FATES - 1].min_us);
 }
 
 static Timing time_one(Device *target, Blob *code, const char *symbol, int threads,

@@ -7,7 +7,7 @@
 #include "tests/support/support.h"
 #include "tests/tuner/search/mock_tuning.h"
 
-enum { BOARDS = 4, PATIENCE_MS = 20000 };
+enum { BOARDS = 4, PATIENCE_MS = 60000 };
 
 typedef struct Farm Farm;
 
@@ -16,8 +16,8 @@ typedef struct {
     Farm *farm;
     double slowness;
     int calls;
-    int dies_at, hangs_at; /* a call, counted from 1; or 0 */
-    int refusals;          /* of attempts to open it again */
+    int dies_at;  /* a call, counted from 1; or 0 */
+    int refusals; /* of attempts to open it again */
 } FarmBoard;
 
 struct Farm {
@@ -28,6 +28,9 @@ struct Farm {
     int timing, most_timing, built, built_while_timing;
     int meeting;      /* calls for several candidates wait until so many were under way at once */
     bool await_build; /* the next such call waits for a kernel to be built */
+    bool waited_in_vain;
+    int hangs_at; /* the first board to get so many calls hangs; or 0 */
+    const FarmBoard *hung;
     int reopened, closed;
     double opened_at[16], slept_s, interrupt_after_s;
     bool comes_back_unlike;
@@ -46,8 +49,24 @@ static void pause_unlocked(Farm *farm) {
     pthread_mutex_lock(&farm->lock);
 }
 
-static bool is_awaiting(const Farm *farm) {
-    return farm->most_timing < farm->meeting || (farm->await_build && !farm->built_while_timing);
+/* Whatever makes ARRIVED true must last until the waiter looks, however late that is. */
+static void await(Farm *farm, bool (*arrived)(const Farm *)) {
+    for (int waited = 0; !arrived(farm) && !farm->waited_in_vain; waited++) {
+        farm->waited_in_vain = waited == PATIENCE_MS;
+        pause_unlocked(farm);
+    }
+}
+
+static bool timing_may_end(const Farm *farm) {
+    return farm->most_timing >= farm->meeting && (!farm->await_build || farm->built_while_timing);
+}
+
+static bool has_reopened(const Farm *farm) {
+    return farm->reopened > 0;
+}
+
+static bool build_may_end(const Farm *farm) {
+    return farm->timing > 0 || farm->built_while_timing > 0;
 }
 
 static bool time_on_board(Device *device, const Candidate *candidates, int count,
@@ -60,21 +79,21 @@ static bool time_on_board(Device *device, const Candidate *candidates, int count
     if (count > 1 && farm->timing > farm->most_timing)
         farm->most_timing = farm->timing;
     pause_unlocked(farm);
-    for (int waited = 0; count > 1 && waited < PATIENCE_MS && is_awaiting(farm); waited++)
-        pause_unlocked(farm);
+    if (count > 1)
+        await(farm, timing_may_end);
     if (farm->away_calls && call == board->dies_at)
         farm->back_at = farm->members[1].calls + farm->away_calls;
-    for (int waited = 0; board == &farm->members[1] && call == farm->back_at && !farm->reopened &&
-                         waited < PATIENCE_MS;
-         waited++)
-        pause_unlocked(farm);
+    if (board == &farm->members[1] && call == farm->back_at)
+        await(farm, has_reopened);
     farm->mock.device.time(&farm->mock.device, candidates, count, options, timings, error);
     farm->timing--;
+    if (call == farm->hangs_at && !farm->hung) {
+        farm->hung = board;
+        timings[0].outcome = OUTCOME_HUNG;
+    }
     pthread_mutex_unlock(&farm->lock);
     for (int index = 0; index < count; index++)
         timings[index].min_us = timings[index].time_us *= board->slowness;
-    if (call == board->hangs_at)
-        timings[0].outcome = OUTCOME_HUNG;
     return call != board->dies_at || fail_work(error, "the cable fell out");
 }
 
@@ -82,9 +101,8 @@ static bool emit_and_count(const Space *space, const Config *config, const OpCon
                            const Bindings *bindings, Build *build, Error *error) {
     pthread_mutex_lock(&current->lock);
     /* The default and the first batch come before any call that could wait for a build. */
-    bool meets = current->await_build && ++current->built == 6;
-    for (int waited = 0; meets && waited < PATIENCE_MS && current->timing == 0; waited++)
-        pause_unlocked(current);
+    if (current->await_build && ++current->built == 6)
+        await(current, build_may_end);
     current->built_while_timing += current->timing > 0;
     pthread_mutex_unlock(&current->lock);
     return current->emit(space, config, constants, bindings, build, error);
@@ -175,6 +193,7 @@ static bool tune_on(Farm *farm, int count) {
     bool ok = mock_tune(&farm->mock);
     for (int index = 0; index < count; index++)
         board_release(&farm->boards[index]);
+    assert_false(farm->waited_in_vain);
     return ok;
 }
 
@@ -346,10 +365,10 @@ static void the_time_limit_ends_the_wait(void **state) {
 static void a_hung_board_leaves_and_the_others_go_on(void **state) {
     Farm *farm = *state;
     farm->mock.device.hardware = hardware_rk3588(RKNPU_DRIVER_RKNPU);
-    farm->members[1].hangs_at = 9;
+    farm->hangs_at = 9;
     farm->meeting = 3;
     assert_ok(tune_on(farm, 3), farm->mock.error);
-    assert_int_equal(farm->members[1].calls, 9);
+    assert_int_equal(farm->hung ? farm->hung->calls : 0, 9);
     assert_int_equal(mock_count_trials(&farm->mock, PHASE_SEARCH, OUTCOME_HUNG), 1);
     assert_int_equal(farm->mock.table.entries[0].trials, MOCK_POINTS);
 }
