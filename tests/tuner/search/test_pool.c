@@ -61,6 +61,10 @@ static bool timing_may_end(const Farm *farm) {
     return farm->most_timing >= farm->meeting && (!farm->await_build || farm->built_while_timing);
 }
 
+static bool absence_is_over(const Farm *farm) {
+    return farm->members[1].calls >= farm->back_at;
+}
+
 static bool has_reopened(const Farm *farm) {
     return farm->reopened > 0;
 }
@@ -120,8 +124,7 @@ static Device *reopen(const TuneOptions *options, const char *name, Error *error
     Farm *farm = options->context;
     FarmBoard *old = &farm->members[name[0] - '0'];
     pthread_mutex_lock(&farm->lock);
-    for (int waited = 0; farm->members[1].calls < farm->back_at && waited < PATIENCE_MS; waited++)
-        pause_unlocked(farm);
+    await(farm, absence_is_over);
     farm->opened_at[farm->reopened++ % 16] = farm->slept_s;
     pthread_mutex_unlock(&farm->lock);
     if (old->refusals-- > 0) {
