@@ -72,11 +72,11 @@ static void grow_layer(Pairing *pairing, Layer *layer) {
     const Graph *graph = &pairing->quantised;
     const Node *last = &graph->nodes[layer->nodes[0]];
     bool is_product = node_is_product(last);
-    while (last->output_count == 1 && (is_product || !quantiser_of(graph, last->outputs[0]))) {
+    while (last->output_count == 1 && last->outputs[0] != NO_VALUE) {
         Readers readers = value_readers(graph, last->outputs[0]);
         if (readers.escapes)
             return;
-        for (int gate = 0; readers.count == 2 && gate < 2; gate++)
+        for (int gate = 0; is_product && readers.count == 2 && gate < 2; gate++)
             if (is_gated(graph, readers.nodes[gate], readers.nodes[!gate])) {
                 add_node(pairing, layer, readers.nodes[gate]);
                 add_node(pairing, layer, readers.nodes[!gate]);
@@ -84,8 +84,9 @@ static void grow_layer(Pairing *pairing, Layer *layer) {
         if (readers.count != 1)
             return;
         last = &graph->nodes[readers.nodes[0]];
-        if (!(is_bias(graph, last) || node_is_among(last, ACTIVATIONS)) ||
-            !ends_quantised(graph, last))
+        bool belongs = is_product ? is_bias(graph, last) || node_is_among(last, ACTIVATIONS)
+                                  : node_is_among(last, "Relu Clip");
+        if (!belongs || !ends_quantised(graph, last))
             return;
         add_node(pairing, layer, readers.nodes[0]);
         if (!is_bias(graph, last))

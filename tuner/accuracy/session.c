@@ -31,26 +31,27 @@ static int expose(Graph *copy, const char *name) {
     return copy->output_count - 1;
 }
 
-static Blob *zeros_for(const Tensor *tensor, Error *error) {
-    return blob_new((size_t)(tensor_count(tensor) * element_size(tensor->type)), error);
-}
-
+/* Also makes the zeros, which are as long as the longest input. */
 static bool build(Session *session, Graph *graph, const PlanOptions *options, Error *error) {
     Plan plan = {0};
     Tensor *inputs = tensors_new(graph->input_count);
     bool ok = graph_plan(graph, options, &plan, error);
     for (int i = 0; ok && i < graph->input_count; i++) {
         inputs[i] = graph->values[graph->inputs[i]].tensor;
-        inputs[i].content = zeros_for(&inputs[i], error);
-        ok = inputs[i].content != NULL;
+        inputs[i].content = NULL;
+        ok = tensor_allocate(&inputs[i], error);
     }
     ok = ok && network_build(graph, &plan, options->hardware, inputs, &session->network, error);
     tensors_free(inputs, graph->input_count);
     plan_free(&plan);
-    Buffer *buffers = session->network.build.program.buffers;
     for (int i = 0; ok && i < graph->input_count; i++) {
-        blob_release(buffers[i].content);
-        buffers[i].content = NULL;
+        Buffer *buffer = &session->network.build.program.buffers[i];
+        if (!session->zeros || buffer->size > session->zeros->size) {
+            blob_release(session->zeros);
+            session->zeros = blob_retain(buffer->content);
+        }
+        blob_release(buffer->content);
+        buffer->content = NULL;
     }
     return ok;
 }
@@ -75,6 +76,7 @@ bool session_open(Session *session, const Graph *graph, const ValueId *taps, int
 void session_close(Session *session) {
     network_free(&session->network);
     free(session->sources);
+    blob_release(session->zeros);
     *session = (Session){0};
 }
 
@@ -87,6 +89,10 @@ static Buffer *lend_buffers(const Session *session, const Tensor *inputs) {
         buffers[i] = program->buffers[i];
         if (i < session->input_count)
             buffers[i].content = inputs[i].content;
+        if (i < session->input_count && !inputs[i].content) {
+            buffers[i].content = session->zeros;
+            buffers[i].size = session->zeros->size;
+        }
         blob_retain(buffers[i].content);
     }
     return buffers;

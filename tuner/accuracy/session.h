@@ -9,6 +9,7 @@ typedef struct {
     Network network;
     int input_count, output_count;
     int *sources; /* of each output, among the network's */
+    Blob *zeros;
 } Session;
 
 /* GRAPH is as model_load leaves it, and does not change. The session's outputs are the graph's, and
