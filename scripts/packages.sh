@@ -6,7 +6,7 @@ build_packages=(
 )
 test_packages=(
     libcmocka-dev libonnx-testdata dpkg-dev clang-format clang-tidy python3-venv qemu-user binutils file
-    openssh-client openssh-server valgrind g++ clang pkg-config make
+    openssh-client openssh-server valgrind g++ clang lld pkg-config make
 )
 if [[ $(uname -m) != aarch64 ]]; then
     test_packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)

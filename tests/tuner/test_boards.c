@@ -155,7 +155,7 @@ static void a_host_name_is_never_an_option_or_shell_text(void **state) {
 
 static void a_slow_start_has_its_own_limit(void **state) {
     (void)state;
-    const char *spec = "cpu@exec:sleep 0.4; exec '" AGENT "'";
+    const char *spec = "cpu@exec:sleep 30";
     const char *slower = "cpu@exec:sleep 2.3; exec '" AGENT "'";
     setenv("NPUTUNE_START_TIMEOUT", "0.1", 1);
     expect_refusal(spec, "silent for 0.1 s", "NPUTUNE_START_TIMEOUT");
