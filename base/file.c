@@ -92,6 +92,12 @@ bool file_write(const char *path, const void *data, size_t size, Error *error) {
     return ok;
 }
 
+bool file_is_same(const char *left, const char *right) {
+    struct stat a, b;
+    return stat(left, &a) == 0 && stat(right, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 bool file_make_folder(const char *path, Error *error) {
     char *partial = xprintf("%s/", path);
     int cause = ENOTDIR;

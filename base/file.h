@@ -12,6 +12,9 @@ char *file_read(const char *path, size_t limit, size_t *size, Error *error);
 /* Atomic: a reader sees the old content or the new, even after a crash. */
 bool file_write(const char *path, const void *data, size_t size, Error *error);
 
+/* Whether both paths lead to one file that exists. */
+bool file_is_same(const char *left, const char *right);
+
 /* Makes PATH and its parents. */
 bool file_make_folder(const char *path, Error *error);
 

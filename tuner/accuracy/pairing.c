@@ -5,6 +5,7 @@
 
 #include "tuner/accuracy/pairing_parts.h"
 #include "tuner/onnx/import.h"
+#include "tuner/passes/lift.h"
 #include "tuner/passes/passes.h"
 
 static bool has_node(const Graph *graph, const char *types) {
@@ -106,7 +107,8 @@ static bool load_like(const char *path, const Graph *declared, Pairing *pairing,
         if (!tensor_is_sized(&input->tensor) && bound->rank > 0)
             options[shapes.shape_count++] = shape_option(input->name, bound, &arena);
     }
-    bool ok = model_load(path, &shapes, &pairing->quantised, error);
+    bool ok = model_load(path, &shapes, &pairing->quantised, error) &&
+              pass_lift_integer_moves(&pairing->quantised, error);
     arena_free(&arena);
     return ok;
 }

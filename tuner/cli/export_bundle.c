@@ -1,6 +1,5 @@
 /* export --format bundle. */
-#include <sys/stat.h>
-
+#include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "hw/bundle/bundle.h"
@@ -20,12 +19,6 @@ typedef struct {
     Deployment deployment;
     Misses misses;
 } Export;
-
-static bool same_file(const char *left, const char *right) {
-    struct stat a, b;
-    return stat(left, &a) == 0 && stat(right, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
 
 static bool choose_hardware(Export *job, const Table *table, Error *error) {
     Hardware *hardware = &job->hardware, host;
@@ -144,7 +137,7 @@ bool export_bundle(const Arguments *arguments, const Table *table, const char *p
     Export job = {arguments, arguments->operands[0], option_text(arguments, "model", NULL)};
     if (!job.model)
         return fail_input(error, "--format bundle needs --model MODEL.onnx, for the weights");
-    if (same_file(job.model, path))
+    if (file_is_same(job.model, path))
         return fail_input(error, "%s: is the model itself; give another --out", path);
     job.options = (PlanOptions){.hardware = &job.hardware,
                                 .threads = table->entry_count ? table->entries[0].threads

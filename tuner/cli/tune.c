@@ -14,6 +14,7 @@
 #include "tuner/cli/command.h"
 #include "tuner/cli/tune_devices.h"
 #include "tuner/cli/tune_output.h"
+#include "tuner/cli/tune_precision.h"
 #include "tuner/dynamic/request.h"
 #include "tuner/explain/code.h"
 #include "tuner/passes/manager.h"
@@ -37,6 +38,7 @@ typedef struct {
     PlanOptions planning;
     Changing changing; /* it has symbols only if a --dim is a range or a list */
     int max_shapes;
+    TunePrecision precision;
     Hardware hardware;
     Table start_from;
     TuneOptions options;
@@ -117,11 +119,12 @@ static bool load_workload(TuneRun *run, Error *error) {
     planning->fp16 = option_given(arguments, "precision");
     const char *path = arguments->operands[0];
     run->is_model = workload_is_model(path);
-    if (!read_shapes(run, error))
+    if (!read_shapes(run, error) ||
+        !precision_read(&run->precision, arguments, is_changing(run), shapes, error))
         return false;
     if (run->is_model)
         return passes_check(&(PassOptions){planning->passes, planning->pass_count}, error) &&
-               model_load(path, shapes, &run->graph, error);
+               (run->precision.asked || model_load(path, shapes, &run->graph, error));
     if (planning->pass_count > 0 || option_given(arguments, "selection") ||
         option_given(arguments, "placement"))
         return fail_input(
@@ -213,14 +216,28 @@ static bool open_store(TuneRun *run, Error *error) {
                            options->seed, error);
 }
 
+/* The choice needs the store's times and its lock, so the store opens before the tasks are known.
+ */
+static bool choose_precisions(TuneRun *run, Error *error) {
+    run->planning.hardware = &run->hardware;
+    run->planning.threads = run->options.threads;
+    run->options.interrupted = interrupted;
+    run->options.spent_s = clock_seconds() - run->start;
+    return open_store(run, error) &&
+           precision_choose(&run->precision, &run->options, &run->planning, &run->graph, error);
+}
+
 static void show_results(const TuneRun *run, const Table *table, const char *path) {
     const TuneSummary *summary = &run->summary;
     double elapsed_s = clock_seconds() - run->start;
     if (run->arguments->json) {
-        command_print_json(tune_summary_json(table, summary, &run->display, elapsed_s));
+        cJSON *json = tune_summary_json(table, summary, &run->display, elapsed_s);
+        cJSON_AddItemToObject(json, "mixed", cJSON_Duplicate(run->precision.record, true));
+        command_print_json(json);
     } else {
         Text text = {0};
         tune_format_table(table, &run->display, &text);
+        precision_format(&run->precision, &text);
         fputs(text_string(&text), stdout);
         fflush(stdout);
         text_free(&text);
@@ -280,8 +297,8 @@ static bool tune_and_write(TuneRun *run, Error *error) {
     bool ok = search(run, error);
     free(feedback_path);
     log_status("");
-    if (ok)
-        return write_results(run, true, error);
+    if (ok && precision_measure_tuned(&run->precision, options, &run->planning, error))
+        return write_results(run, true, error) && precision_check(&run->precision, error);
     Error later;
     if (run->summary.started && !write_results(run, error->kind == ERROR_INTERRUPT, &later))
         log_warning("%s", later.message);
@@ -298,9 +315,10 @@ static bool run_tune(const Arguments *arguments, Error *error) {
               load_start(&run, error) && load_workload(&run, error) &&
               tune_open_devices(arguments, &run.hardware, &run.options, error) &&
               check_precision(&run, error) && choose_threads(&run, error) &&
+              (!run.precision.asked || choose_precisions(&run, error)) &&
               (!run.is_model || plan_tasks(&run, error)) &&
-              (!is_changing(&run) || choose_shapes(&run, error)) && open_store(&run, error) &&
-              tune_and_write(&run, error);
+              (!is_changing(&run) || choose_shapes(&run, error)) &&
+              (run.options.store || open_store(&run, error)) && tune_and_write(&run, error);
     if (!ok && stop_requested && error->kind != ERROR_INTERRUPT)
         error_set(error, ERROR_INTERRUPT, "interrupted");
     store_close(run.options.store);
@@ -309,6 +327,7 @@ static bool run_tune(const Arguments *arguments, Error *error) {
     workload_free(&run.workload);
     graph_free(&run.graph);
     changing_free(&run.changing);
+    precision_free(&run.precision);
     cJSON_Delete(run.display.refused);
     return ok;
 }
@@ -331,6 +350,9 @@ static const Option tune_options[] = {
     {"checked", NULL, "build slow kernels that assert bounds, ranges and int32 sums"},
     {"no-feedback-cache", NULL, "neither use nor update what earlier runs learnt about this chip"},
     {"precision", "TYPE", "tune fp32 operators in this type, as an NPU needs", precision_names},
+    {"min-snr", "DB", "move an int8 model's layers to float until its outputs reach this ratio"},
+    {"reference", "FLOAT.onnx", "the float model that --min-snr compares with"},
+    {"inputs", "DIR", "the .npy samples that --min-snr runs"},
     {"shape", "INPUT=1x3x640x640", "the shape of a model's input", .repeatable = true},
     {"dim", "NAME=SIZES", "a model's symbolic dimension: 128, 16..512, 320..640:32 or 1,4,8",
      .repeatable = true},
@@ -346,6 +368,7 @@ static const char *const tune_examples[] = {
     "nputune tune model.onnx --out tuned",
     "nputune tune ops.csv --out tuned --threads 1 --time-limit 60",
     "nputune tune model.onnx --out tuned --device rknpu --precision fp16",
+    "nputune tune int8.onnx --out tuned --reference float.onnx --inputs samples --min-snr 15",
     "nputune tune bert.onnx --out tuned --dim batch=1 --dim sequence=16..512",
     "nputune tune ops.csv --out guessed --device none --hw rk3588-a76",
     NULL,
