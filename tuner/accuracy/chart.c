@@ -18,7 +18,7 @@ static const char *cosine(Page *page, double value) {
 }
 
 static const char *share(Page *page, double value) {
-    return arena_printf(&page->arena, "%.2g%%", 100 * value);
+    return arena_printf(&page->arena, "%.3g%%", 100 * value);
 }
 
 static void section_summary(Page *page, const Accuracy *accuracy, const Causes *causes) {
@@ -123,7 +123,7 @@ static void figure_saturation(Page *page, const Pairing *pairing, const Accuracy
 
 static void list_layers(Page *page, const Pairing *pairing, const Accuracy *accuracy) {
     static const char *const headings[] = {"Layer",
-                                           "Type",
+
                                            "Worst part",
                                            "Number",
                                            "Effect",
@@ -133,13 +133,13 @@ static void list_layers(Page *page, const Pairing *pairing, const Accuracy *accu
                                            "SNR accumulated",
                                            "Cosine accumulated",
                                            "Saturated accumulated"};
-    enum { TEXT_COLUMNS = 3 };
+    enum { TEXT_COLUMNS = 2 };
     page_table_begin(page, headings, COUNT_OF(headings), TEXT_COLUMNS);
     for (int rank = 0; rank < accuracy->layer_count && rank < MAX_LISTED; rank++) {
         int index = accuracy->ranking[rank];
         const LayerAccuracy *layer = &accuracy->layers[index];
         const char *cells[] = {pairing->layers[index].name,
-                               pairing->layers[index].type,
+
                                accuracy->parts.items[layer->effect_part].name,
                                arena_printf(&page->arena, "%d", index + 1),
                                decibels(page, layer->effect_snr_db),
