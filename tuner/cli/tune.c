@@ -57,8 +57,8 @@ static bool interrupted(void *context) {
     return stop_requested;
 }
 
-static void catch_interrupts(void) {
-    struct sigaction action = {.sa_handler = request_stop, .sa_flags = SA_RESTART};
+static void handle_interrupts(void (*handler)(int)) {
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
 }
@@ -221,10 +221,16 @@ static bool open_store(TuneRun *run, Error *error) {
 static bool choose_precisions(TuneRun *run, Error *error) {
     run->planning.hardware = &run->hardware;
     run->planning.threads = run->options.threads;
-    run->options.interrupted = interrupted;
-    run->options.spent_s = clock_seconds() - run->start;
-    return open_store(run, error) &&
-           precision_choose(&run->precision, &run->options, &run->planning, &run->graph, error);
+    if (!open_store(run, error))
+        return false;
+    handle_interrupts(SIG_DFL); /* there is nothing to save yet */
+    bool ok = precision_choose(&run->precision, &run->options, &run->planning, &run->graph, error);
+    handle_interrupts(request_stop);
+    double limit_s = run->options.time_limit_s;
+    if (ok && limit_s > 0 && clock_seconds() - run->start > limit_s)
+        log_warning("choosing precisions took all of --time-limit; the same command again keeps "
+                    "the choice, and tunes the kernels");
+    return ok;
 }
 
 static void show_results(const TuneRun *run, const Table *table, const char *path) {
@@ -309,7 +315,7 @@ static bool run_tune(const Arguments *arguments, Error *error) {
     TuneRun run = {.arguments = arguments,
                    .folder = option_text(arguments, "out", NULL),
                    .start = clock_seconds()};
-    catch_interrupts();
+    handle_interrupts(request_stop);
     bool ok = read_options(arguments, &run.options, error) &&
               shard_parse(option_text(arguments, "shard", NULL), &run.shard, error) &&
               load_start(&run, error) && load_workload(&run, error) &&

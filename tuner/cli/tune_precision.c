@@ -1,10 +1,8 @@
 #include "tuner/cli/tune_precision.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/log.h"
@@ -15,9 +13,6 @@
 #include "tuner/passes/passes.h"
 #include "tuner/precision/describe.h"
 #include "tuner/precision/record.h"
-
-/* Past this share of --time-limit, the search no longer improves a choice that meets the limit. */
-static const double SEARCH_TIME_SHARE = 0.5;
 
 static bool check_options(const TunePrecision *job, const Arguments *arguments, bool changing,
                           Error *error) {
@@ -173,10 +168,6 @@ static bool save_choice(TunePrecision *job, const Choosing *choosing, Error *err
 
 static bool search_layers(TunePrecision *job, const TuneOptions *tuning, PlanOptions planning,
                           Error *error) {
-    double left_s = SEARCH_TIME_SHARE * tuning->time_limit_s - tuning->spent_s;
-    ChoiceLimits limits = {job->min_snr_db,
-                           tuning->time_limit_s > 0 ? clock_seconds() + left_s : INFINITY,
-                           tuning->interrupted};
     Bench bench = {&job->pairing, &job->judge, tuning->device, &planning};
     Choosing choosing = {0};
     Table table;
@@ -184,7 +175,7 @@ static bool search_layers(TunePrecision *job, const TuneOptions *tuning, PlanOpt
     table.plan = NULL; /* it is of another graph, but the times hold */
     planning.table = &table;
     ok = ok && open_judge(job, error) &&
-         (choose_layers(&bench, &limits, &choosing, error) ||
+         (choose_layers(&bench, job->min_snr_db, &choosing, error) ||
           fail_within(error, "%s", job->model)) &&
          save_choice(job, &choosing, error);
     choosing_free(&choosing);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "tuner/precision/estimate.h"
@@ -20,7 +19,7 @@ static const double LEAST_COST_SHARE = 1e-3;
 
 typedef struct {
     Bench *bench;
-    const ChoiceLimits *limits;
+    double min_snr_db;
     Choosing *choosing;
     Estimator estimator;
     int count;    /* of layers */
@@ -29,8 +28,14 @@ typedef struct {
     Error *error;
 } Search;
 
-static const ChoiceTrial *latest(const Search *search) {
-    return &search->choosing->trials[search->choosing->trial_count - 1];
+/* The trial of the choice in the making, or NULL if it has not been run. */
+static const ChoiceTrial *outcome(const Search *search) {
+    const Choosing *choosing = search->choosing;
+    for (int index = 0; index < choosing->trial_count; index++)
+        if (memcmp(choosing->trials[index].moved, search->moved,
+                   (size_t)search->count * sizeof(bool)) == 0)
+            return &choosing->trials[index];
+    return NULL;
 }
 
 static const ChoiceTrial *chosen(const Search *search) {
@@ -38,25 +43,29 @@ static const ChoiceTrial *chosen(const Search *search) {
 }
 
 static bool meets_limit(const Search *search, const ChoiceTrial *trial) {
-    return trial->verdict.snr_db >= search->limits->min_snr_db;
+    return trial->verdict.snr_db >= search->min_snr_db;
 }
 
-/* Runs the choice in the making, which becomes the chosen one if it meets the limit. */
-static bool try_choice(Search *search) {
+static bool run_choice(Search *search) {
     Choosing *choosing = search->choosing;
-    if (search->limits->interrupted && search->limits->interrupted(NULL)) {
-        error_set(search->error, ERROR_INTERRUPT, "interrupted");
-        return false;
-    }
     ChoiceTrial *trial = ARRAY_PUSH(choosing->trials, choosing->trial_count);
     if (!trial_run(search->bench, search->moved, trial, search->error))
         return false;
     log_note("with %d of %d layers in float: SNR %.1f dB in %s, %.3f ms predicted",
              trial->moved_count, search->count, trial->verdict.snr_db, trial->verdict.part,
              trial->time_us / 1e3);
-    if (meets_limit(search, trial))
-        choosing->chosen = choosing->trial_count - 1;
     return true;
+}
+
+/* Runs the choice in the making, unless it has been. It is chosen if it meets the limit. NULL after
+ * a failure. */
+static const ChoiceTrial *try_choice(Search *search) {
+    if (!outcome(search) && !run_choice(search))
+        return NULL;
+    const ChoiceTrial *trial = outcome(search);
+    if (meets_limit(search, trial))
+        search->choosing->chosen = (int)(trial - search->choosing->trials);
+    return trial;
 }
 
 static Estimate estimate(Search *search, double aim_db) {
@@ -128,21 +137,22 @@ static int return_until(Search *search, double least_db, int most) {
 /* What the estimate must be for a run to meet the limit, if it errs as it does for TRIAL, which is
  * the choice in the making. */
 static double estimate_at_limit(Search *search, const ChoiceTrial *trial) {
-    return search->limits->min_snr_db + estimate(search, 0).snr_db - trial->verdict.snr_db;
+    return search->min_snr_db + estimate(search, 0).snr_db - trial->verdict.snr_db;
 }
 
 /* If the estimates run out of moves, the whole model in float stays the chosen one. */
 static bool move_layers(Search *search) {
     memset(search->moved, 0, (size_t)search->count * sizeof(bool));
     double margin_db = FIRST_MARGIN_DB;
-    double aim_db = fmax(search->limits->min_snr_db, estimate(search, 0).snr_db) + margin_db;
+    double aim_db = fmax(search->min_snr_db, estimate(search, 0).snr_db) + margin_db;
     while (move_until(search, aim_db) > 0) {
         return_until(search, fmin(aim_db, estimate(search, 0).snr_db), search->count);
-        if (!try_choice(search))
+        const ChoiceTrial *trial = try_choice(search);
+        if (!trial)
             return false;
-        if (meets_limit(search, latest(search)))
+        if (meets_limit(search, trial))
             break;
-        aim_db = fmax(aim_db, estimate_at_limit(search, latest(search))) + margin_db;
+        aim_db = fmax(aim_db, estimate_at_limit(search, trial)) + margin_db;
         margin_db *= 2;
     }
     return true;
@@ -151,17 +161,17 @@ static bool move_layers(Search *search) {
 /* Layers return in batches while the estimates allow it, and then the doubtful ones singly. */
 static bool return_layers(Search *search) {
     int most = search->count;
-    for (int failures = 0;
-         failures < MOST_FAILED_RETURNS && clock_seconds() < search->limits->settle_s;) {
+    for (int failures = 0; failures < MOST_FAILED_RETURNS;) {
         const bool *before = chosen(search)->moved;
         memcpy(search->moved, before, (size_t)search->count * sizeof(bool));
         double least_db = estimate_at_limit(search, chosen(search));
         int returned = return_until(search, least_db, most);
         if (returned == 0 && return_until(search, least_db - DOUBT_DB, 1) == 0)
             break;
-        if (!try_choice(search))
+        const ChoiceTrial *trial = try_choice(search);
+        if (!trial)
             return false;
-        if (meets_limit(search, latest(search)))
+        if (meets_limit(search, trial))
             continue;
         failures++;
         most = returned > 1 ? returned / 2 : most;
@@ -179,11 +189,11 @@ static bool try_all_in_float(Search *search) {
     const ChoiceTrial *trials = search->choosing->trials;
     bool float_is_best = trials[1].verdict.snr_db >= trials[0].verdict.snr_db;
     Verdict best = trials[float_is_best].verdict;
-    return meets_limit(search, latest(search)) ||
+    return meets_limit(search, &trials[1]) ||
            fail_input(search->error,
                       "--min-snr %g cannot be met on %s: the best is %.1f dB, in %s, with %s layer "
                       "in float",
-                      search->limits->min_snr_db, search->bench->planning->hardware->name,
+                      search->min_snr_db, search->bench->planning->hardware->name,
                       floor(best.snr_db * 10) / 10, best.part, float_is_best ? "every" : "no");
 }
 
@@ -200,14 +210,16 @@ static bool measure_layers(Search *search) {
     return true;
 }
 
-bool choose_layers(Bench *bench, const ChoiceLimits *limits, Choosing *choosing, Error *error) {
+bool choose_layers(Bench *bench, double min_snr_db, Choosing *choosing, Error *error) {
     *choosing = (Choosing){0};
-    Search search = {bench, limits, choosing, .count = bench->pairing->layer_count, .error = error};
+    Search search = {bench, min_snr_db, choosing, .count = bench->pairing->layer_count,
+                     .error = error};
     search.moved = arena_alloc(&bench->arena, (size_t)search.count * sizeof(bool));
     search.needed = arena_alloc(&bench->arena, (size_t)search.count * sizeof(bool));
-    bool ok = try_choice(&search) && (meets_limit(&search, latest(&search)) ||
-                                      (try_all_in_float(&search) && measure_layers(&search) &&
-                                       move_layers(&search) && return_layers(&search)));
+    const ChoiceTrial *int8 = try_choice(&search);
+    bool ok = int8 && (meets_limit(&search, int8) ||
+                       (try_all_in_float(&search) && measure_layers(&search) &&
+                        move_layers(&search) && return_layers(&search)));
     estimator_close(&search.estimator);
     return ok;
 }

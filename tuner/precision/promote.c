@@ -1,10 +1,9 @@
 #include "tuner/precision/promote.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/memory.h"
+#include "tuner/accuracy/pairing_parts.h"
 #include "tuner/passes/passes.h"
 #include "tuner/passes/quant_parts.h"
 
@@ -25,11 +24,7 @@ typedef struct {
 } Promotion;
 
 bool layer_is_dense(const Layer *layer) {
-    static const char *const types[] = {"Conv", "ConvTranspose", "Gemm", "MatMul"};
-    for (int i = 0; i < COUNT_OF(types); i++)
-        if (strcmp(layer->type, types[i]) == 0)
-            return true;
-    return false;
+    return node_is_product(&(Node){.type = layer->type});
 }
 
 void promote_find_leaders(const Pairing *pairing, const bool *moved, int *leaders) {
