@@ -198,7 +198,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--precisions", nargs="*", choices=PRECISIONS, default=PRECISIONS)
     parser.add_argument("--devices", nargs="+", choices=DEVICES, default=DEVICES)
     parser.add_argument("--also", type=Path, nargs="+", default=[], help="int8 files of your own")
-    parser.add_argument("--min-snr", type=float, default=15, help="for mixed precision, in dB")
+    parser.add_argument("--min-snr", type=float, default=13, help="for mixed precision, in dB")
     parser.add_argument("--time-limit", type=float, default=20, help="of each tuning, in seconds")
     return parser.parse_args()
 
