@@ -374,7 +374,7 @@ static const char *const tune_examples[] = {
     "nputune tune model.onnx --out tuned",
     "nputune tune ops.csv --out tuned --threads 1 --time-limit 60",
     "nputune tune model.onnx --out tuned --device rknpu --precision fp16",
-    "nputune tune int8.onnx --out tuned --reference float.onnx --inputs samples --min-snr 15",
+    "nputune tune int8.onnx --out tuned --reference float.onnx --inputs samples --min-snr 13",
     "nputune tune bert.onnx --out tuned --dim batch=1 --dim sequence=16..512",
     "nputune tune ops.csv --out guessed --device none --hw rk3588-a76",
     NULL,
