@@ -40,7 +40,7 @@ struct Command {
 
 extern const Command tune_command, run_command, explain_command, time_command, predict_command,
     calibrate_command, report_command, export_command, doctor_command, replay_command,
-    reduce_command, merge_command, diff_command;
+    reduce_command, merge_command, diff_command, accuracy_command;
 
 /* In the order that help lists them, with a NULL after them. */
 extern const Command *const all_commands[];

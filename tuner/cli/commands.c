@@ -3,9 +3,9 @@
 #include <string.h>
 
 const Command *const all_commands[] = {
-    &tune_command,      &run_command,    &explain_command, &time_command, &predict_command,
-    &calibrate_command, &report_command, &export_command,  &diff_command, &doctor_command,
-    &replay_command,    &reduce_command, &merge_command,   NULL,
+    &tune_command,      &run_command,    &explain_command, &time_command,  &predict_command,
+    &calibrate_command, &report_command, &export_command,  &diff_command,  &accuracy_command,
+    &doctor_command,    &replay_command, &reduce_command,  &merge_command, NULL,
 };
 
 const Command *command_find(const char *name, Error *error) {
