@@ -1,5 +1,6 @@
 /* Users' text goes only into string literals, and never into a comment or a name. */
 #include "results/header.h"
+#include "results/networks.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -28,6 +29,7 @@ typedef struct {
     KnobField fields[MAX_KNOB_NAMES]; /* by name */
     int field_count;
     Text types, arrays, entries; /* in the file's order */
+    TableNetworks networks;      /* read when first needed */
     int long_texts;
     Arena arena;
 } Header;
@@ -91,6 +93,20 @@ static const char *literal(Header *header, const char *value) {
     text_free(&valid);
     text_free(&source);
     return expression;
+}
+
+/* 0 for a specialised entry, 1 for a generic one, and 2 for a band's. */
+static int generic_rank(Header *header, const TableEntry *entry) {
+    if (!entry->op.varying)
+        return 0;
+    if (!header->networks.items)
+        header->networks = table_networks(header->table, &header->arena);
+    for (int i = 0; i < header->networks.count; i++) {
+        const TableNetwork *network = &header->networks.items[i];
+        if (network->band && network->counts[entry - header->table->entries] > 0)
+            return 2;
+    }
+    return 1;
 }
 
 static bool is_size(const cJSON *knob) {
@@ -205,7 +221,8 @@ static void put_knobs(Header *header, const cJSON *config, int index) {
               arena_printf(&header->arena, "%s_knobs_%d", header->prefix, index), &items, count);
 }
 
-static void put_op(Header *header, const Op *op) {
+static void put_op(Header *header, const TableEntry *entry) {
+    const Op *op = &entry->op;
     Text *text = &header->entries;
     const int numbers[] = {
         op->batch,    op->in_h,          op->in_w,
@@ -221,7 +238,7 @@ static void put_op(Header *header, const Op *op) {
                 constant(header, activation_name(op->activation)));
     for (int i = 0; i < COUNT_OF(numbers); i++)
         text_printf(text, " %d%s", numbers[i], i + 1 < COUNT_OF(numbers) ? "," : "},");
-    text_printf(text, "\n     %d, ", op->varying != 0);
+    text_printf(text, "\n     %d, ", generic_rank(header, entry));
     for (int i = 0; i < OP_VARYING_SIZES; i++)
         text_printf(text, "%s%d", i ? ", " : "{", op_least_size(op, i));
     for (int i = 0; i < OP_VARYING_SIZES; i++)
@@ -237,7 +254,7 @@ static void put_entry(Header *header, const TableEntry *entry, int index) {
     Text *text = &header->entries;
     cJSON *config = cJSON_Parse(entry->config);
     text_printf(text, "    {%s,\n     ", literal(header, entry->key));
-    put_op(header, &entry->op);
+    put_op(header, entry);
     put_names(header, entry, index);
     put_knobs(header, config, index);
     put_config(header, config);

@@ -30,10 +30,17 @@ TableNetworks table_networks(const Table *table, Arena *arena) {
     const cJSON *shapes = cJSON_GetObjectItem(plan, "shapes"), *shape;
     const cJSON *hot = cJSON_GetObjectItem(shapes, "hot");
     const cJSON *generic = cJSON_GetObjectItem(shapes, "generic");
+    const cJSON *bands = cJSON_GetObjectItem(shapes, "bands");
     TableNetworks networks = {
-        arena_alloc(arena, ((size_t)cJSON_GetArraySize(hot) + 1) * sizeof(TableNetwork))};
+        arena_alloc(arena, ((size_t)cJSON_GetArraySize(hot) + cJSON_GetArraySize(bands) + 1) *
+                               sizeof(TableNetwork))};
     cJSON_ArrayForEach(shape, hot) {
         networks.items[networks.count++] = read_network(table, shape, arena);
+    }
+    cJSON_ArrayForEach(shape, bands) {
+        TableNetwork *network = &networks.items[networks.count++];
+        *network = read_network(table, shape, arena);
+        network->generic = network->band = true;
     }
     if (generic || networks.count == 0) {
         networks.items[networks.count] = read_network(table, generic, arena);

@@ -11,6 +11,7 @@ typedef struct {
     double share;       /* of all runs, or 0 if that is unknown */
     size_t bytes;       /* as TimingOptions' network_bytes, or 0 for the only one */
     int *counts;        /* of each entry in one run; 0 for those that it does not use */
+    bool band;          /* generic, for a part of the range */
 } TableNetwork;
 
 typedef struct {

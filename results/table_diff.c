@@ -285,6 +285,12 @@ static void summarise_shapes(cJSON *plan, Arena *arena) {
         cJSON_AddItemToArray(names, cJSON_CreateString(shape_name(shape, arena)));
     }
     cJSON_Delete(hot);
+    cJSON *bands = cJSON_DetachItemFromObject(shapes, "bands");
+    names = bands ? cJSON_AddArrayToObject(shapes, "bands") : NULL;
+    cJSON_ArrayForEach(shape, bands) {
+        cJSON_AddItemToArray(names, cJSON_Duplicate(cJSON_GetObjectItem(shape, "serves"), false));
+    }
+    cJSON_Delete(bands);
     static const char *const derived[] = {"plan", "tasks", "network_bytes"};
     for (int i = 0; i < COUNT_OF(derived); i++)
         cJSON_DeleteItemFromObject(cJSON_GetObjectItem(shapes, "generic"), derived[i]);

@@ -71,6 +71,8 @@ void section_shapes(Page *page, const Findings *findings) {
         page_element(page, "p class='note'", "Tuned for %s.", list_settings(page, ranges));
         page_table_begin(page, headings, COUNT_OF(headings), 3);
         cJSON_ArrayForEach(shape, cJSON_GetObjectItem(shapes, "hot")) put_shape(page, shape, true);
+        cJSON_ArrayForEach(shape, cJSON_GetObjectItem(shapes, "bands"))
+            put_shape(page, shape, false);
         if (generic)
             put_shape(page, generic, false);
         page_table_end(page);

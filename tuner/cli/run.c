@@ -173,6 +173,8 @@ static bool build_program(Running *job, Graph *graph, const Tensor *inputs, Erro
     if (!job->has_sizes || !job->shapes.has_generic || shapes_find_hot(&job->shapes, job->sizes))
         return build_static(job, graph, inputs, error);
     Family *family = family_open_shapes(job->model, &job->planning.options, &job->shapes, error);
+    if (family)
+        family_use_band(family, shapes_find_band(&job->shapes, job->sizes));
     bool ok =
         family && (family_takes(family, job->sizes) ? build_generic(job, family, inputs, error)
                                                     : build_static(job, graph, inputs, error));

@@ -230,14 +230,17 @@ static int64_t even_quantile(const Symbol *symbol, int64_t step, double level) {
     return ((int64_t)size / step | 1) * step;
 }
 
-/* Fills in symbol number INDEX of the samples, and returns the share that the hot shapes leave. */
-static double sample_symbol(const Demand *demand, const Shapes *shapes, int index, Shape *samples) {
+/* Fills in symbol number INDEX of the samples, and returns the share of BAND; or, if that is NULL,
+ * what the hot shapes and the bands leave. */
+static double sample_symbol(const Demand *demand, const Shapes *shapes, const Shape *band,
+                            int index, Shape *samples) {
     Weighted *cold = xcalloc((size_t)demand->count + 1, sizeof *cold);
     int count = 0;
     double total = 0;
     for (int i = 0; i < demand->count; i++) {
         const Shape *shape = &demand->shapes[i];
-        if (!shapes_find_hot(shapes, shape->sizes)) {
+        if (!shapes_find_hot(shapes, shape->sizes) &&
+            shapes_find_band(shapes, shape->sizes) == band) {
             cold[count++] = (Weighted){shape->sizes[index], shape->share};
             total += shape->share;
         }
@@ -251,7 +254,7 @@ static double sample_symbol(const Demand *demand, const Shapes *shapes, int inde
             passed += cold[at++].share;
         int64_t size =
             count ? cold[at].size : even_quantile(&shapes->symbols[index], range.step, level);
-        if (sample == 0)
+        if (sample == 0 && !band)
             size = min_int(size, SMALL_STEPS * range.step);
         samples[sample].sizes[index] = clamp_int(round_up(size, range.step), range.low, range.high);
     }
@@ -259,11 +262,23 @@ static double sample_symbol(const Demand *demand, const Shapes *shapes, int inde
     return total;
 }
 
+void demand_sample_band(const Demand *demand, const Shapes *shapes, Shape *band,
+                        Shape samples[OP_MAX_SHAPES]) {
+    memset(samples, 0, OP_MAX_SHAPES * sizeof *samples);
+    band->share = sample_symbol(demand, shapes, band, 0, samples);
+    band->sizes[0] = samples[OP_MAX_SHAPES / 2].sizes[0];
+}
+
 void demand_choose_samples(const Demand *demand, Shapes *shapes, Shape samples[OP_MAX_SHAPES]) {
     memset(samples, 0, OP_MAX_SHAPES * sizeof *samples);
     double share = 0;
     for (int i = 0; i < shapes->symbol_count; i++)
-        share = sample_symbol(demand, shapes, i, samples);
+        share = sample_symbol(demand, shapes, NULL, i, samples);
+    /* Entries are found by their typical shape, so it must not be a band's. */
+    int64_t *typical = samples[OP_MAX_SHAPES / 2].sizes;
+    const Shape *band = shapes_find_band(shapes, typical);
+    if (band && band->sizes[0] == *typical)
+        *typical = *typical == band->band.low ? band->band.high : band->band.low;
     shapes->generic = samples[OP_MAX_SHAPES / 2];
     shapes->generic.share = share;
 }

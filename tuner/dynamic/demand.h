@@ -37,7 +37,17 @@ void shapes_warn_of_steps(const Shapes *shapes);
 bool demand_choose_hot(const Demand *demand, int most, ShapeCost *cost, const void *context,
                        Shapes *shapes, Error *error);
 
-/* After that: shapes that each stand for an equal share of the runs that are left to the generic
+/* Gives the slots of the coolest hot shapes to bands, while those are likely to gain more. There
+ * are none without counts, or if several dimensions change. */
+void demand_choose_bands(const Demand *demand, ShapeCost *cost, const void *context,
+                         Shapes *shapes);
+
+/* Shapes that each stand for an equal share of BAND's runs. The middle one becomes its typical
+ * shape. */
+void demand_sample_band(const Demand *demand, const Shapes *shapes, Shape *band,
+                        Shape samples[OP_MAX_SHAPES]);
+
+/* After those: shapes that each stand for an equal share of the runs that are left to the generic
  * kernels, ascending. The first is small and odd, to try their edges. The middle one becomes the
  * typical shape. */
 void demand_choose_samples(const Demand *demand, Shapes *shapes, Shape samples[OP_MAX_SHAPES]);

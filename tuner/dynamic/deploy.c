@@ -48,9 +48,11 @@ static bool add_hot(const char *path, PlanOptions options, const Shapes *shapes,
 }
 
 static bool add_generic(const char *path, const PlanOptions *options, const Shapes *shapes,
-                        Variant *variant, Misses *misses, Error *error) {
+                        const Shape *band, Variant *variant, Misses *misses, Error *error) {
     FamilyReport report = {0};
     Family *family = family_open_shapes(path, options, shapes, error);
+    if (family)
+        family_use_band(family, band);
     bool ok = family && family_build(family, variant, &report, error);
     for (int i = 0; i < report.miss_count; i++)
         if (++misses->count <= MISSES_NAMED)
@@ -68,11 +70,14 @@ bool family_deploy(const char *path, const PlanOptions *options, Deployment *dep
     bool ok = shapes_from_table(options->table, &shapes, error);
     for (int symbol = 0; ok && symbol < shapes.symbol_count; symbol++)
         deployment->symbols[deployment->symbol_count++] = xstrdup(shapes.symbols[symbol].name);
-    for (int i = 0; ok && i < shapes.hot_count + shapes.has_generic; i++) {
+    for (int i = 0; ok && i < shapes.hot_count + shapes.band_count + shapes.has_generic; i++) {
+        int band = i - shapes.hot_count;
         Variant *variant = ARRAY_PUSH(deployment->variants, deployment->variant_count);
         ok = i < shapes.hot_count
                  ? add_hot(path, *options, &shapes, &shapes.hot[i], variant, misses, error)
-                 : add_generic(path, options, &shapes, variant, misses, error);
+                 : add_generic(path, options, &shapes,
+                               band < shapes.band_count ? &shapes.bands[band] : NULL, variant,
+                               misses, error);
         deployment_share_blobs(deployment);
     }
     shapes_free(&shapes);

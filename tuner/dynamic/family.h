@@ -44,6 +44,9 @@ typedef struct {
     Arena arena;
 } FamilyReport;
 
+/* Makes family_build take the kernels of BAND, for its sizes alone. NULL is the whole range. */
+void family_use_band(Family *family, const Shape *band);
+
 /* Builds and compiles the generic program. The caller frees VARIANT, as part of a Deployment, and
  * REPORT, even after a failure. */
 bool family_build(Family *family, Variant *variant, FamilyReport *report, Error *error);
@@ -60,7 +63,7 @@ enum { MISSES_NAMED = 8 };
 void misses_add_plan(Misses *misses, const Graph *graph, const Plan *plan);
 
 /* Everything for a table that records ranges or lists of sizes, which is OPTIONS' table: a variant
- * for each hot shape, and then the generic one. Adds the layers that the table lacks to MISSES.
- * The caller frees DEPLOYMENT, even after a failure. */
+ * for each hot shape and each band, and then the generic one. Adds the layers that the table lacks
+ * to MISSES. The caller frees DEPLOYMENT, even after a failure. */
 bool family_deploy(const char *path, const PlanOptions *options, Deployment *deployment,
                    Misses *misses, Error *error);

@@ -32,6 +32,8 @@ static bool find_typical(const Family *family, int64_t *sizes, Error *error) {
     for (int symbol = 0; symbol < grid->symbol_count; symbol++) {
         SizeRange range = grid->ranges[symbol];
         int64_t size = shapes.has_generic ? shapes.generic.sizes[symbol] : range.high / 2;
+        if (family->band.band.step)
+            size = family->band.sizes[symbol];
         sizes[symbol] = clamp_int(round_up(size, range.step), range.low, range.high);
     }
     shapes_free(&shapes);
@@ -215,6 +217,16 @@ static void make_variant(Tracing *tracing) {
     fit_ports(&tracing->fit, variant->outputs, variant->output_count, &tracing->port_numbers);
 }
 
+void family_use_band(Family *family, const Shape *band) {
+    family->band = band ? *band : (Shape){0};
+}
+
+/* Leaves of RANGE what lies in BAND. The step stays, as the patches count in it. */
+static void narrow_range(SizeRange *range, SizeRange band) {
+    range->low = clamp_int(round_up(band.low, range->step), range->low, range->high);
+    range->high = clamp_int(band.high / range->step * range->step, range->low, range->high);
+}
+
 bool family_build(Family *family, Variant *variant, FamilyReport *report, Error *error) {
     const Grid *grid = &family->fit.grid;
     *variant = (Variant){0};
@@ -230,6 +242,8 @@ bool family_build(Family *family, Variant *variant, FamilyReport *report, Error 
               fit_check(&tracing.fit, probe_program, &tracing, top, error);
     if (ok)
         make_variant(&tracing);
+    if (ok && family->band.band.step)
+        narrow_range(&variant->ranges[0], family->band.band);
     free(tracing.step_numbers);
     fit_free(&tracing.fit);
     trace_free(&tracing.trace);

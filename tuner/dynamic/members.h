@@ -20,6 +20,7 @@ struct Family {
     Fit fit; /* of the graph's numbers */
     DenseMember *members;
     int member_count;
+    Shape band; /* see family_use_band; otherwise zeroed */
     Arena arena;
 };
 

@@ -174,6 +174,13 @@ const Shape *shapes_find_hot(const Shapes *shapes, const int64_t *sizes) {
     return NULL;
 }
 
+const Shape *shapes_find_band(const Shapes *shapes, const int64_t *sizes) {
+    for (const Shape *shape = shapes->bands; shape < shapes->bands + shapes->band_count; shape++)
+        if (sizes[0] >= shape->band.low && sizes[0] <= shape->band.high)
+            return shape;
+    return NULL;
+}
+
 Table shape_table(const Table *table, const Shape *shape) {
     Table view = *table;
     view.plan = shape->plan;
@@ -204,12 +211,23 @@ const char *shapes_describe_served(const Shapes *shapes, Arena *arena) {
     return text;
 }
 
+static const char *describe_band(SizeRange band, Arena *arena) {
+    return symbol_describe(&(Symbol){.range = band, .has_step = band.step > 1}, arena);
+}
+
+const char *shapes_describe_part(const Shapes *shapes, const Shape *shape, Arena *arena) {
+    if (shape->band.step)
+        return arena_printf(arena, "%s=%s", shapes->symbols[0].name,
+                            describe_band(shape->band, arena));
+    return shape == &shapes->generic ? shapes_describe_served(shapes, arena)
+                                     : shapes_describe(shapes, shape->sizes, arena);
+}
+
 static cJSON *shape_to_json(const Shapes *shapes, const Shape *shape, Arena *arena) {
     cJSON *json = cJSON_CreateObject();
-    cJSON_AddStringToObject(json, "serves",
-                            shape == &shapes->generic
-                                ? shapes_describe_served(shapes, arena)
-                                : shapes_describe(shapes, shape->sizes, arena));
+    cJSON_AddStringToObject(json, "serves", shapes_describe_part(shapes, shape, arena));
+    if (shape->band.step)
+        cJSON_AddStringToObject(json, "range", describe_band(shape->band, arena));
     cJSON *sizes = cJSON_AddObjectToObject(json, "sizes");
     for (int index = 0; index < shapes->symbol_count; index++)
         cJSON_AddNumberToObject(sizes, shapes->symbols[index].name, (double)shape->sizes[index]);
@@ -232,6 +250,9 @@ static void add_changing(const Shapes *shapes, cJSON *json, Arena *arena) {
     cJSON *hot = cJSON_AddArrayToObject(json, "hot");
     for (int index = 0; index < shapes->hot_count; index++)
         cJSON_AddItemToArray(hot, shape_to_json(shapes, &shapes->hot[index], arena));
+    cJSON *bands = shapes->band_count ? cJSON_AddArrayToObject(json, "bands") : NULL;
+    for (int index = 0; index < shapes->band_count; index++)
+        cJSON_AddItemToArray(bands, shape_to_json(shapes, &shapes->bands[index], arena));
     if (shapes->has_generic)
         cJSON_AddItemToObject(json, "generic", shape_to_json(shapes, &shapes->generic, arena));
 }
@@ -266,6 +287,19 @@ static bool read_shape(Shapes *shapes, const cJSON *json, Shape *shape, Error *e
     return true;
 }
 
+static bool read_band(Shapes *shapes, const cJSON *json, Error *error) {
+    const char *text = cJSON_GetStringValue(cJSON_GetObjectItem(json, "range"));
+    if (!text || shapes->symbol_count != 1 || shapes->band_count == SHAPES_MAX_HOT)
+        return fail_input(error, "expected at most %d, each with a range of the one dimension",
+                          SHAPES_MAX_HOT);
+    Symbol symbol = {0};
+    if (!parse_range(text, &symbol, error))
+        return false;
+    Shape *shape = &shapes->bands[shapes->band_count++];
+    shape->band = symbol.range;
+    return read_shape(shapes, json, shape, error);
+}
+
 static bool read_shapes(const cJSON *json, Shapes *shapes, Error *error) {
     ShapeOptions *fixed = &shapes->fixed;
     Arena *arena = &shapes->arena;
@@ -285,6 +319,10 @@ static bool read_shapes(const cJSON *json, Shapes *shapes, Error *error) {
             return fail_input(error, "more than %d hot shapes", SHAPES_MAX_HOT);
         if (!read_shape(shapes, item, &shapes->hot[shapes->hot_count++], error))
             return false;
+    }
+    cJSON_ArrayForEach(item, cJSON_GetObjectItem(json, "bands")) {
+        if (!read_band(shapes, item, error))
+            return fail_within(error, "bands");
     }
     item = cJSON_GetObjectItem(json, "generic");
     shapes->has_generic = item != NULL;

@@ -20,6 +20,7 @@ typedef struct {
     int64_t sizes[DEPLOYMENT_MAX_SYMBOLS];
     double share;     /* of all runs, or 0 if that is unknown */
     const char *plan; /* as plan_freeze gives it; NULL until it is tuned, and for the generic one */
+    SizeRange band;   /* of a band: the sizes of the one symbol; otherwise zeroed */
     /* Written for results/networks.h, and not read back. */
     const StoredTask *tasks;
     int task_count;
@@ -33,6 +34,8 @@ typedef struct {
     int symbol_count;
     Shape hot[SHAPES_MAX_HOT]; /* the specialised shapes, the hottest first */
     int hot_count;
+    Shape bands[SHAPES_MAX_HOT]; /* with generic kernels of their own; each at its typical shape */
+    int band_count;
     bool has_generic; /* false if the hot shapes are all that there are */
     Shape generic;    /* the typical shape, which the generic entries' operators have */
     SizeRange served[DEPLOYMENT_MAX_SYMBOLS]; /* by the generic entries; not read back */
@@ -65,6 +68,12 @@ bool symbol_holds(const Symbol *symbol, int64_t size);
 
 /* NULL if SIZES is not a hot shape. */
 const Shape *shapes_find_hot(const Shapes *shapes, const int64_t *sizes);
+
+/* The band that holds SIZES, hot or not; or NULL. */
+const Shape *shapes_find_band(const Shapes *shapes, const int64_t *sizes);
+
+/* What SHAPE, which is hot, a band or the generic one, serves. Held by ARENA. */
+const char *shapes_describe_part(const Shapes *shapes, const Shape *shape, Arena *arena);
 
 /* TABLE with the plan of SHAPE, for PlanOptions. It borrows from both, and is not freed. */
 Table shape_table(const Table *table, const Shape *shape);

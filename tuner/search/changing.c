@@ -15,13 +15,22 @@
 static const double EQUAL_TIME_SHARE = 0.4;
 static const double NO_TIME_S = 1e-9;
 
-/* A hot shape is a part, and so are the generic kernels, which come last. */
+/* A hot shape is a part, as is a band, and so are the generic kernels, which come last. */
 static int count_parts(const Shapes *shapes) {
-    return shapes->hot_count + shapes->has_generic;
+    return shapes->hot_count + shapes->band_count + shapes->has_generic;
 }
 
 static Shape *part_shape(Shapes *shapes, int part) {
-    return part < shapes->hot_count ? &shapes->hot[part] : &shapes->generic;
+    int band = part - shapes->hot_count;
+    if (band < 0)
+        return &shapes->hot[part];
+    return band < shapes->band_count ? &shapes->bands[band] : &shapes->generic;
+}
+
+/* Of a PART that is no hot shape. */
+static Workload *part_workload(Changing *changing, int part) {
+    int band = part - changing->shapes.hot_count;
+    return band < changing->shapes.band_count ? &changing->bands[band] : &changing->generic;
 }
 
 static double family_cost(const void *context, const int64_t *sizes) {
@@ -66,25 +75,30 @@ static OpShape layer_shape(const Family *family, int index, const int64_t *sizes
 }
 
 /* Gives the generic OP of layer INDEX its shapes and the ends of its ranges. */
-static void spread_layer(const Shapes *shapes, const Family *family, int index,
+static void spread_layer(const Shapes *shapes, const Shape *part, const Family *family, int index,
                          const Shape *samples, Op *op) {
     op->shape_count = OP_MAX_SHAPES;
     for (int sample = 0; sample < OP_MAX_SHAPES; sample++)
         op->shapes[sample] = layer_shape(family, index, samples[sample].sizes);
     Shape least = {0}, most = {0};
     for (int symbol = 0; symbol < shapes->symbol_count; symbol++) {
-        least.sizes[symbol] = shapes->served[symbol].low;
-        most.sizes[symbol] = shapes->served[symbol].high;
+        SizeRange range = part->band.step ? part->band : shapes->served[symbol];
+        least.sizes[symbol] = range.low;
+        most.sizes[symbol] = range.high;
     }
     op->least = layer_shape(family, index, least.sizes);
     op->most = layer_shape(family, index, most.sizes);
 }
 
-static void add_generic_tasks(Changing *changing, const Family *family) {
+static void add_generic_tasks(Changing *changing, int part, const Family *family) {
     Shape samples[OP_MAX_SHAPES];
-    demand_choose_samples(&changing->demand, &changing->shapes, samples);
-    const int64_t *typical = changing->shapes.generic.sizes;
-    changing->costs[changing->shapes.hot_count] = family_cost(family, typical);
+    Shape *shape = part_shape(&changing->shapes, part);
+    if (shape->band.step)
+        demand_sample_band(&changing->demand, &changing->shapes, shape, samples);
+    else
+        demand_choose_samples(&changing->demand, &changing->shapes, samples);
+    const int64_t *typical = shape->sizes;
+    changing->costs[part] = family_cost(family, typical);
     int elsewhere = 0;
     for (int index = 0; index < family_layer_count(family); index++) {
         FamilyLayer layer = family_layer(family, index, typical);
@@ -93,11 +107,11 @@ static void add_generic_tasks(Changing *changing, const Family *family) {
             continue;
         }
         if (layer.op.varying)
-            spread_layer(&changing->shapes, family, index, samples, &layer.op);
+            spread_layer(&changing->shapes, shape, family, index, samples, &layer.op);
         for (int name = 0; name < layer.name_count; name++)
-            workload_add(&changing->generic, &layer.op, layer.names[name], name == 0);
+            workload_add(part_workload(changing, part), &layer.op, layer.names[name], name == 0);
     }
-    if (elsewhere > 0)
+    if (elsewhere > 0 && !shape->band.step)
         log_warning("outside the hot shapes, %d of %d layers run on the CPU, untuned; a list of "
                     "sizes that --max-shapes covers needs no generic kernels",
                     elsewhere, family_layer_count(family));
@@ -123,6 +137,18 @@ static bool check_hot_shapes(Changing *changing, Error *error) {
     return ok;
 }
 
+static bool has_generic_tasks(const Changing *changing, const Family *family) {
+    Shape least = {.sizes = {0}};
+    for (int symbol = 0; symbol < changing->shapes.symbol_count; symbol++)
+        least.sizes[symbol] = changing->shapes.served[symbol].low;
+    for (int index = 0; index < family_layer_count(family); index++) {
+        FamilyLayer layer = family_layer(family, index, least.sizes);
+        if (layer.op.varying && layer.target == changing->planning->hardware->target)
+            return true;
+    }
+    return false;
+}
+
 bool changing_choose(Changing *changing, int most, Error *error) {
     Shapes *shapes = &changing->shapes;
     PlanOptions planning = *changing->planning;
@@ -135,10 +161,13 @@ bool changing_choose(Changing *changing, int most, Error *error) {
     ShapeCost *cost = family ? family_cost : volume_cost;
     const void *context = family ? (const void *)family : shapes;
     bool ok = demand_choose_hot(&changing->demand, most, cost, context, shapes, error);
+    /* Where generic layers run on the CPU, untuned, a band gains nothing. */
+    if (ok && family && has_generic_tasks(changing, family))
+        demand_choose_bands(&changing->demand, cost, context, shapes);
     for (int index = 0; ok && index < shapes->hot_count; index++)
         changing->costs[index] = shape_cost(shapes, shapes->hot[index].sizes, cost, context);
-    if (ok && family)
-        add_generic_tasks(changing, family);
+    for (int part = shapes->hot_count; ok && part < count_parts(shapes); part++)
+        add_generic_tasks(changing, part, family);
     if (family)
         family_close(family);
     return ok && check_hot_shapes(changing, error);
@@ -188,8 +217,8 @@ static bool tune_part(Changing *changing, int part, const TuneOptions *options,
     if (part < shapes->hot_count) {
         ok = tune_hot(changing, shape, *options, summary, error);
     } else {
-        shape->network_bytes = workload_network_bytes(&changing->generic);
-        ok = tune_workload(&changing->generic, options, summary, error);
+        shape->network_bytes = workload_network_bytes(part_workload(changing, part));
+        ok = tune_workload(part_workload(changing, part), options, summary, error);
     }
     Error later;
     return summary->started && collect(shapes, shape, options->store, ok ? error : &later) && ok;
@@ -217,8 +246,7 @@ static void announce(Shapes *shapes, int part) {
     log_status("");
     log_note("%d of %d: %s kernels for %s", part + 1, count_parts(shapes),
              hot ? "specialised" : "generic",
-             hot ? shapes_describe(shapes, shapes->hot[part].sizes, &shapes->arena)
-                 : shapes_describe_served(shapes, &shapes->arena));
+             shapes_describe_part(shapes, part_shape(shapes, part), &shapes->arena));
 }
 
 /* The steps of the whole table are those of the hottest shape; without one, there are none. */
@@ -327,7 +355,9 @@ static bool tune_one_shard(Changing *changing, Shard shard, const TuneOptions *o
         graph_free(&graph);
     }
     changing->planning = typed;
-    list_tasks(&changing->generic, options, &shapes->generic, &shapes->arena, &whole);
+    for (int part = shapes->hot_count; part < count_parts(shapes); part++)
+        list_tasks(part_workload(changing, part), options, part_shape(shapes, part), &shapes->arena,
+                   &whole);
     timed.spent_s += clock_seconds() - start;
     ok = ok && tune_planned_shard(shard, freeze_all(changing), &whole, &timed, summary, error);
     workload_free(&whole);
@@ -342,6 +372,8 @@ bool tune_changing(Changing *changing, Shard shard, const TuneOptions *options,
 }
 
 void changing_free(Changing *changing) {
+    for (int band = 0; band < changing->shapes.band_count; band++)
+        workload_free(&changing->bands[band]);
     workload_free(&changing->generic);
     demand_free(&changing->demand);
     shapes_free(&changing->shapes);

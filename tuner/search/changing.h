@@ -13,11 +13,13 @@ typedef struct {
     Demand demand;
 
     /* Set by changing_choose. */
-    Workload generic;
-    double costs[SHAPES_MAX_HOT + 1]; /* of a run at each hot shape, and then of a generic one */
+    Workload generic, bands[SHAPES_MAX_HOT];
+    double costs[SHAPES_MAX_HOT +
+                 1]; /* of a run at each hot shape and band, and then of a generic one */
 } Changing;
 
-/* Chooses at most MOST hot shapes and the generic tasks. Refuses shapes that the model cannot take.
+/* Chooses at most MOST hot shapes and bands, and the generic tasks. Refuses shapes that the model
+ * cannot take.
  */
 bool changing_choose(Changing *changing, int most, Error *error);
 

@@ -1,5 +1,6 @@
 /* The run command on a table for changing shapes. */
 #include <math.h>
+#include <stdio.h>
 
 #include "tests/tuner/cli.h"
 #include "tests/tuner/deploy/small_bundle.h"
@@ -56,6 +57,29 @@ static void each_shape_takes_its_program(void **state) {
                "no program for this shape");
 }
 
+static void a_busy_band_gets_its_own_program(void **state) {
+    (void)state;
+    const char *model = small_model("band.onnx", "batch,8,6,width", 16);
+    const char *counts = scratch_path("counts.csv"), *table = scratch_path("band");
+    FILE *file = fopen(counts, "w");
+    assert_non_null(file);
+    fputs("width,count\n4,90\n5,90\n6,90\n7,90\n8,90\n9,90\n40,5\n64,900\n", file);
+    fclose(file);
+    assert_cli(cli_run("tune", model, "--out", table, "--dim", "batch=1", "--dim", "width=2..64",
+                       "--max-shapes", "2", "--shape-counts", counts, "--trials", "1", "--threads",
+                       "1"),
+               0, "generic kernels for width=4..9");
+    check_generic(model, table, "cpu", 1e-5);
+    assert_contains(cli_run("run", model, "--table", table, "--dim", "width=5", "--json").out,
+                    "=4,5,7,8,9)");
+    const char *bundle = scratch_path("band.bundle");
+    assert_cli(cli_run("export", table, "--format", "bundle", "--model", model, "--out", bundle), 0,
+               "for width=64\n  for width=4..9\n  for width=1..64");
+    assert_cli(cli_run("run", bundle, "--dim", "width=9"), 0, "");
+    assert_contains(cli_run("export", table, "--format", "c", "--out", "-").out, "\n     2, {");
+    assert_cli(cli_run("diff", table, table), 0, "");
+}
+
 static void the_npu_runs_a_generic_program(void **state) {
     (void)state;
     const char *model = small_model("npu.onnx", "batch,8,6,width", 16);
@@ -76,6 +100,7 @@ static void the_cpu_runs_the_generic_layers_of_a_dma_npu(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_shape_takes_its_program),
+        cmocka_unit_test(a_busy_band_gets_its_own_program),
         cmocka_unit_test(the_npu_runs_a_generic_program),
         cmocka_unit_test(the_cpu_runs_the_generic_layers_of_a_dma_npu)};
     return cmocka_run_group_tests(tests, NULL, NULL);
