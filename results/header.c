@@ -101,12 +101,7 @@ static int generic_rank(Header *header, const TableEntry *entry) {
         return 0;
     if (!header->networks.items)
         header->networks = table_networks(header->table, &header->arena);
-    for (int i = 0; i < header->networks.count; i++) {
-        const TableNetwork *network = &header->networks.items[i];
-        if (network->band && network->counts[entry - header->table->entries] > 0)
-            return 2;
-    }
-    return 1;
+    return table_entry_in_band(header->networks, (int)(entry - header->table->entries)) ? 2 : 1;
 }
 
 static bool is_size(const cJSON *knob) {

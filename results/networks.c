@@ -64,3 +64,10 @@ const char *networks_served(TableNetworks networks, int entry, Arena *arena) {
             text = text ? arena_printf(arena, "%s; %s", text, one->serves) : one->serves;
     return text;
 }
+
+bool table_entry_in_band(TableNetworks networks, int index) {
+    for (int i = 0; i < networks.count; i++)
+        if (networks.items[i].band && networks.items[i].counts[index] > 0)
+            return true;
+    return false;
+}

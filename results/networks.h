@@ -27,3 +27,6 @@ const TableNetwork *networks_owner(TableNetworks networks, int entry);
 
 /* What entry number ENTRY serves, joined by "; " and held by ARENA. NULL for a single network. */
 const char *networks_served(TableNetworks networks, int entry, Arena *arena);
+
+/* Whether a band uses entry number INDEX of the table. */
+bool table_entry_in_band(TableNetworks networks, int index);

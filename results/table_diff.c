@@ -164,12 +164,16 @@ static void label_by_operator(Items list, Arena *arena) {
     }
 }
 
-/* A generic entry's operator follows the ranges, but its first layer does not. */
-static void label_generic_by_layer(Items list) {
+/* A generic entry's operator follows the ranges, but its first layer does not. A band's entries
+ * pair only with a band's. */
+static void label_generic_by_layer(const Table *table, Items list, Arena *arena) {
+    TableNetworks networks = table_networks(table, arena);
     for (int i = 0; i < list.count; i++) {
         const TableEntry *entry = list.items[i].value;
         if (entry->op.varying && entry->name_count)
-            list.items[i].label = entry->names[0];
+            list.items[i].label = table_entry_in_band(networks, i)
+                                      ? arena_printf(arena, "%s in a band", entry->names[0])
+                                      : entry->names[0];
     }
 }
 
@@ -190,8 +194,8 @@ static void diff_entries(const Table *before, const Table *after, double thresho
     label_by_operator(earlier, &diff->arena);
     label_by_operator(later, &diff->arena);
     pair_items(earlier, later);
-    label_generic_by_layer(earlier);
-    label_generic_by_layer(later);
+    label_generic_by_layer(before, earlier, &diff->arena);
+    label_generic_by_layer(after, later, &diff->arena);
     pair_items(earlier, later);
     const int *counts_before = table_networks(before, &diff->arena).items->counts;
     const int *counts_after = table_networks(after, &diff->arena).items->counts;
