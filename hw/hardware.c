@@ -11,6 +11,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "hw/dma/fields.h"
 #include "hw/json_parse.h"
 #include "hw/names.h"
@@ -234,6 +235,9 @@ bool hardware_from_json(const cJSON *json, Hardware *hardware, Error *error) {
     cpu_assume_overheads(&read.cpu);
     if (!fields_read(top_fields, json, &read, error) || !check_keys(json, top_fields, &read, error))
         return false;
+    if (!utf8_is_valid(read.name) || !utf8_is_valid(read.identity))
+        return fail_input(error, "field '%s' is not UTF-8; save the file in that encoding",
+                          utf8_is_valid(read.name) ? "identity" : "name");
     if (read.target == TARGET_DMA)
         read.cpu = default_host();
     else if (!cJSON_GetObjectItem(json, "identity"))

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "results/json.h"
-#include "results/utf8.h"
 
 static void begin_cell(CsvWriter *writer) {
     if (writer->in_row)

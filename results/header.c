@@ -10,10 +10,10 @@
 
 #include "base/hash.h"
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "results/header_text.h"
 #include "results/json.h"
 #include "results/table_ranges.h"
-#include "results/utf8.h"
 
 enum { MAX_IDENTIFIER = 40, MAX_KNOB_NAMES = 64, C99_MAX_LITERAL = 4095 };
 

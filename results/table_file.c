@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "hw/json_parse.h"
 #include "results/database.h"
 #include "results/json.h"
@@ -15,7 +16,6 @@
 #include "results/table.h"
 #include "results/table_checksum.h"
 #include "results/table_ranges.h"
-#include "results/utf8.h"
 
 /* More than TABLE_MAX_BYTES can hold of valid ones. */
 enum { TABLE_MAX_ENTRIES = 500000 };

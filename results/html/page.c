@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "results/utf8.h"
+#include "base/utf8.h"
 
 static const char *const style[] = {
     ":root{color-scheme:light dark;--page:#fff;--panel:#f5f7fa;--ink:#1b2430;--soft:#576373;"

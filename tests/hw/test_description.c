@@ -27,6 +27,7 @@ static void errors_name_the_file_and_field(void **state) {
         const char *old, *new, *message;
     } edits[] = {
         {"\"format\": 1", "\"format\": 2", "field 'format'"},
+        {"\"name\": \"", "\"name\": \"\xe9", "field 'name' is not UTF-8"},
         {"\"cores\": 4", "\"cores\": 0", "cpu: field 'cores': 0 is not between"},
         {"\"cores\": 4", "\"cores\": 1.5", "not a whole number"},
         {"\"cores\": 4", "\"cores\": \"4\"", "must be a number"},

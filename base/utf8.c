@@ -1,4 +1,4 @@
-#include "results/utf8.h"
+#include "base/utf8.h"
 
 #include <stdint.h>
 
@@ -18,6 +18,15 @@ static int character_length(const unsigned char *bytes) {
     }
     bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
     return code >= least[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
+}
+
+bool utf8_is_valid(const char *text) {
+    for (int length; *text; text += length) {
+        length = character_length((const unsigned char *)text);
+        if (!length)
+            return false;
+    }
+    return true;
 }
 
 void utf8_repair(Text *text) {

@@ -3,5 +3,7 @@
 
 #include "base/text.h"
 
+bool utf8_is_valid(const char *text);
+
 /* Replaces each byte of TEXT that is no part of a valid character by U+FFFD. */
 void utf8_repair(Text *text);
