@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "tuner/passes/quant_parts.h"
 
-enum { TRIPLE = 3, ALL_OPERANDS = 0 };
+enum { TRIPLE = 3, ALL_OPERANDS = 0, SOFTMAX_BY_AXIS = 13 /* the first such opset */ };
 
 /* An operand is three inputs: integers, scale and zero point. Slots of 0 are absent. */
 typedef struct {
@@ -26,6 +26,7 @@ static const Form forms[] = {
     {"com.microsoft.QLinearLeakyRelu", "LeakyRelu", 0, 1, 3},
     {"com.microsoft.QLinearMul", "Mul", 0, 2, 6},
     {"com.microsoft.QLinearSigmoid", "Sigmoid", 0, 1, 3},
+    {"com.microsoft.QLinearSoftmax", "Softmax", 0, 1, 3},
 };
 
 static ValueId dequantise(Graph *graph, const char *name, const ValueId inputs[TRIPLE], int axis) {
@@ -90,6 +91,9 @@ static bool expand(Graph *graph, NodeId id, const Form *form, Error *error) {
     NodeId plain = quant_add_node(graph, node.name, form->plain, inputs, count, real);
     free(inputs);
     copy_attributes(&graph->nodes[plain], &node);
+    /* QLinearSoftmax names the opset of the Softmax that it replaced. */
+    if (node_integer(&node, "opset", SOFTMAX_BY_AXIS) < SOFTMAX_BY_AXIS)
+        node_set_integer(graph, plain, "flatten", 1);
     if (quantised)
         quantise(graph, &node, form, real);
     graph_remove_node(graph, id);

@@ -170,6 +170,21 @@ static void qoperators_become_int8(void **state) {
     graph_free(&graph);
 }
 
+static void a_qlinear_softmax_follows_the_opset_that_it_names(void **state) {
+    (void)state;
+    for (int flattens = 0; flattens < 2; flattens++) {
+        ModelBuilder model = start("2,3,4", ELEMENT_UINT8);
+        parameters(&model, "y", ELEMENT_UINT8, 1.0F / 256, -128);
+        model_node(&model, "com.microsoft.QLinearSoftmax", "x.q,x.s,x.z,y.s,y.z", "y",
+                   flattens ? "axis=1 opset=11" : "axis=1 opset=13");
+        model_output(&model, "y");
+        Graph graph;
+        rewrite(&model, &graph, 0);
+        assert_int_equal(node_integer(only(&graph, "Softmax"), "flatten", 0), flattens);
+        graph_free(&graph);
+    }
+}
+
 static void gated_activations_are_one_exact_table(void **state) {
     (void)state;
     for (int round = 0; round < property_cases(8); round++) {
@@ -355,6 +370,7 @@ int main(void) {
         cmocka_unit_test(convolutions_become_int8),
         cmocka_unit_test(transposed_weights_and_added_bias_fold),
         cmocka_unit_test(qoperators_become_int8),
+        cmocka_unit_test(a_qlinear_softmax_follows_the_opset_that_it_names),
         cmocka_unit_test(gated_activations_are_one_exact_table),
         cmocka_unit_test(movement_stays_in_int8),
         cmocka_unit_test(scales_follow_their_axis),
