@@ -9,6 +9,7 @@ reuses them. The script exits with 1 if it misses a bound of docs/int8.md.
 import argparse
 import hashlib
 import json
+import shutil
 import statistics
 import sys
 from collections.abc import Callable, Iterator
@@ -31,6 +32,8 @@ DEVICES = [PEER, "cpu", EMULATOR]
 PRECISIONS = ["float", "per-tensor", "per-channel", "everything", "mixed"]
 MOST_FLOAT_GAP = 0.002
 MOST_INT8_GAP = {"cpu": 0.01, EMULATOR: 0.015}
+MIXED_SAMPLES = 8
+MIN_SNR = {"cpu": 13, EMULATOR: 11.1}  # dB; chosen with the mAP of YOLOv5n in view
 MOST_MIXED_LOSS = 0.02
 LEAST_INT8_SHARE = 0.8
 TIMED_ROUNDS, RUNS_IN_A_ROUND = 15, 7
@@ -90,19 +93,30 @@ class Study:
             quantise.quantise(self.options.model, path, self.samples, float_nodes=(), **choices)
         return path
 
+    def few_samples(self) -> Path:
+        folder = self.folder / "few-samples"
+        folder.mkdir(exist_ok=True)
+        for sample in sorted(self.samples.glob("*.npy"))[:MIXED_SAMPLES]:
+            shutil.copy(sample, folder)
+        return folder
+
     def tuned(self, case: Case) -> Path:
         model = self.model(case.precision)
         words: list[object] = ["--device", case.device, "--time-limit", self.options.time_limit]
         if case == Case("float", EMULATOR):
             words += ["--precision", "fp16"]
+        limit = ""
         if case.precision == "mixed":
-            words += ["--reference", self.options.model, "--inputs", self.samples]
-            words += ["--min-snr", self.options.min_snr]
-        limit = f"-{self.options.min_snr:g}dB" if case.precision == "mixed" else ""
+            min_snr = self.options.min_snr or MIN_SNR[case.device]
+            words += ["--reference", self.options.model, "--inputs", self.few_samples()]
+            words += ["--min-snr", min_snr]
+            limit = f"-{min_snr:g}dB"
         tuned = self.folder / f"{model.stem}-{digest(model)}{limit}-{case.device}"
         if not (tuned / "table.json").exists():
             print(f"tuning {tuned}", file=sys.stderr)
             nputune("tune", model, "--out", tuned, *words)
+            if limit:  # Choosing precisions took the time; going on tunes the kernels.
+                nputune("tune", model, "--out", tuned, *words)
         return tuned
 
     def bundle(self, case: Case) -> Path:
@@ -198,7 +212,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--precisions", nargs="*", choices=PRECISIONS, default=PRECISIONS)
     parser.add_argument("--devices", nargs="+", choices=DEVICES, default=DEVICES)
     parser.add_argument("--also", type=Path, nargs="+", default=[], help="int8 files of your own")
-    parser.add_argument("--min-snr", type=float, default=13, help="for mixed precision, in dB")
+    parser.add_argument("--min-snr", type=float, help=f"for mixed precision (default: {MIN_SNR})")
     parser.add_argument("--time-limit", type=float, default=20, help="of each tuning, in seconds")
     return parser.parse_args()
 
