@@ -111,6 +111,45 @@ static bool time_under_marks(Tuning *tuning, const Batch *batch, const int *tria
     return ok;
 }
 
+static bool any_in_flight(const History *history, const int *trials, int count) {
+    for (int index = 0; index < count; index++)
+        if (history->trials[trials[index]].in_flight)
+            return true;
+    return false;
+}
+
+static void set_in_flight(History *history, const int *trials, int count, bool in_flight) {
+    for (int index = 0; index < count; index++)
+        history->trials[trials[index]].in_flight = in_flight;
+}
+
+/* Batches of one task share their anchor. A candidate is on one NPU at a time, so that one that
+ * hangs a board reaches no other; and one that was barred meanwhile is left out. */
+static bool time_guarded(Tuning *tuning, const Batch *batch, int *trials, Candidate *candidates,
+                         int count, const TimingOptions *options, Timing *results, Error *error) {
+    History *history = &batch->task->history;
+    while (any_in_flight(history, trials, count))
+        tuning_await(tuning);
+    int places[BATCH_MAX] = {0}, kept = 0;
+    for (int index = 0; index < count; index++) {
+        results[index] = (Timing){.outcome = OUTCOME_NOT_RUN, .conditions = CONDITIONS_UNKNOWN};
+        if (history->trials[trials[index]].state == TRIAL_FAILED)
+            continue;
+        trials[kept] = trials[index];
+        candidates[kept] = candidates[index];
+        places[kept++] = index;
+    }
+    Timing timings[BATCH_MAX] = {0};
+    set_in_flight(history, trials, kept, true);
+    bool ok = kept == 0 ||
+              time_under_marks(tuning, batch, trials, candidates, kept, options, timings, error);
+    set_in_flight(history, trials, kept, false);
+    tuning_wake(tuning);
+    for (int index = 0; index < kept; index++)
+        results[places[index]] = timings[index];
+    return ok;
+}
+
 bool hang_time(Tuning *tuning, const Batch *batch, const int *places, int count,
                const TimingOptions *options, Timing *results, Error *error) {
     TaskState *task = batch->task;
@@ -120,10 +159,9 @@ bool hang_time(Tuning *tuning, const Batch *batch, const int *places, int count,
         trials[index] = batch->trials[places[index]];
         candidates[index] = task_kernel(task, trials[index])->made.candidate;
     }
-    bool ok =
-        is_guarded(task)
-            ? time_under_marks(tuning, batch, trials, candidates, count, options, results, error)
-            : board_time(tuning, batch->board, candidates, count, options, results, error);
+    bool ok = is_guarded(task)
+                  ? time_guarded(tuning, batch, trials, candidates, count, options, results, error)
+                  : board_time(tuning, batch->board, candidates, count, options, results, error);
     for (int index = 0; ok && index < count; index++)
         trial_take_mean(&task->task->op, &results[index]);
     if (ok || !is_guarded(task))

@@ -16,7 +16,8 @@ typedef struct {
     int board_state;           /* the run's state when TIME_US was taken */
     double usual_us;           /* its time on USUAL_ON in the present state, or 0 */
     const struct Board *usual_on;
-    bool revived; /* it was barred, lost its batch, and was then made pending again */
+    bool revived;   /* it was barred, lost its batch, and was then made pending again */
+    bool in_flight; /* on some board's NPU now */
 } Trial;
 
 typedef struct {

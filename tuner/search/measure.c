@@ -185,6 +185,8 @@ static void enter_results(Tuning *tuning, const Batch *batch, Timing *timings, B
     for (int index = 0; index < batch->count; index++) {
         Trial *trial = &batch->task->history.trials[batch->trials[index]];
         const Timing *timing = &timings[index];
+        if (timing->outcome == OUTCOME_NOT_RUN)
+            continue;
         bool good = timing->outcome == OUTCOME_OK;
         bool is_new = trial->state == TRIAL_PENDING;
         if (is_new || (batch->retakes && trial->board_state < tuning->state)) {

@@ -50,6 +50,15 @@ static void await_change(Pool *pool) {
     pthread_cond_wait(&pool->changed, &pool->lock);
 }
 
+void tuning_await(const Tuning *tuning) {
+    await_change(tuning->pool);
+}
+
+void tuning_wake(const Tuning *tuning) {
+    if (tuning->pool)
+        pthread_cond_broadcast(&tuning->pool->changed);
+}
+
 static void announce(Pool *pool) {
     pool->unseen = true;
     pool->changes++;

@@ -19,10 +19,9 @@ bool reference_time(Tuning *tuning, Board *board, Error *error) {
     };
     Batch own = {task, batch->phase, {batch->trials[0]}, 1, board};
     Timing timing = {0};
-    bool barred = task->history.trials[own.trials[0]].state == TRIAL_FAILED;
-    bool answered = barred || hang_time(tuning, &own, &(int){0}, 1, &options, &timing, error);
+    bool answered = hang_time(tuning, &own, &(int){0}, 1, &options, &timing, error);
     board->reference = NULL;
-    if (barred || !answered)
+    if (!answered || timing.outcome == OUTCOME_NOT_RUN)
         return answered;
     if (timing.outcome == OUTCOME_OK) {
         board->reference_us = timing.time_us;

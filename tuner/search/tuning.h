@@ -128,6 +128,10 @@ bool pool_start(Tuning *tuning, Error *error);
 void pool_stop(Tuning *tuning);
 void tuning_lock(const Tuning *tuning);
 void tuning_unlock(const Tuning *tuning);
+
+/* With the lock held: the first lets go of it until another worker calls the second, or sooner. */
+void tuning_await(const Tuning *tuning);
+void tuning_wake(const Tuning *tuning);
 int pool_width(const Tuning *tuning);        /* how many boards can time at once; at least 1 */
 bool tuning_is_ending(const Tuning *tuning); /* so that nothing is worth waiting for */
 
