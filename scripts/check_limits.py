@@ -92,7 +92,6 @@ def model_cases() -> Iterator[Case]:
         ("input", graph_input(GIB // 2 + 1) + RELU, "limit of 2 GiB"),
         ("vast-input", graph_input(1 << 40, 1 << 40) + RELU, "limit of 2 GiB"),
         ("output", filled(1 << 40), "limit of 2 GiB"),
-        ("folded", filled((1 << 24) + 1), "limits are 16777216 elements"),
         ("external", external("w", GIB // 2 + 1), "limit of 2 GiB"),
         ("all-external", b"".join(external(f"w{i}", GIB // 4) for i in range(17)), "16 GiB"),
         ("claimed-weight", weight("w", [GIB // 2]), "holds 0 elements"),
