@@ -363,7 +363,7 @@ static const Option tune_options[] = {
     {"dim", "NAME=SIZES", "a model's symbolic dimension: 128, 16..512, 320..640:32 or 1,4,8",
      .repeatable = true},
     {"shape-counts", "FILE", "a CSV file of how often each shape occurs"},
-    {"max-shapes", "N", "the most shapes that get specialised kernels (default: 4)"},
+    {"max-shapes", "N", "the most shapes or bands with kernels of their own (default: 4)"},
     {"pass", "NAME=on|off", "switch one of the passes over a model", .repeatable = true},
     {"selection", "NAME", "how a model's fusions are chosen (default: cost)", selection_names},
     {"placement", "NAME", "cost lets layers leave the NPU (default: npu)", placement_names},
