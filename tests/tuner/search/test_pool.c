@@ -369,7 +369,6 @@ static void a_hung_board_leaves_and_the_others_go_on(void **state) {
     Farm *farm = *state;
     farm->mock.device.hardware = hardware_rk3588(RKNPU_DRIVER_RKNPU);
     farm->hangs_at = 9;
-    farm->meeting = 3;
     assert_ok(tune_on(farm, 3), farm->mock.error);
     assert_int_equal(farm->hung ? farm->hung->calls : 0, 9);
     assert_int_equal(mock_count_trials(&farm->mock, PHASE_SEARCH, OUTCOME_HUNG), 1);
